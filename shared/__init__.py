@@ -1,0 +1,1 @@
+"""What both hospitals need: imaging, networks, compute, metrics, bundles and their audit."""

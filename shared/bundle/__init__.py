@@ -1,0 +1,1 @@
+"""The signed model file. Nothing here imports torch."""

@@ -1,0 +1,7 @@
+"""What the signer claims of the model's privacy."""
+
+from shared.schema import Record
+
+
+class Privacy(Record):
+    pass

@@ -1,0 +1,1 @@
+"""What every command shares: its frame, options, progress and messages."""

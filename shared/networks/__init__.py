@@ -1,0 +1,1 @@
+"""The closed list of networks. `catalogue` describes them without importing torch."""

@@ -1,0 +1,1 @@
+"""A site's private folder, its settings and safe writing."""

@@ -1,0 +1,1 @@
+"""Hospital A: trains a classifier and exports it as a signed bundle."""

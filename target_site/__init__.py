@@ -1,0 +1,1 @@
+"""Hospital B: verifies a bundle, adapts it to local scans and predicts."""
