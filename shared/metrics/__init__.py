@@ -1,0 +1,1 @@
+"""Scores, their intervals, and honest confidence. Numpy only, and no scans."""

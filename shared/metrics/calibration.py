@@ -1,0 +1,38 @@
+"""Calibration: a temperature, and at the target a bias for each class."""
+
+import numpy as np
+
+from shared.metrics.arrays import Floats, Integers, log_softmax
+
+TEMPERATURES = (0.05, 20.0)
+_LEAST_LOG_PROBABILITY = -100.0
+
+
+def fit_temperature(
+    log_probabilities: Floats, truth: Integers, weights: Floats | None = None
+) -> float:
+    """The T, within `TEMPERATURES`, for which softmax(log p / T) fits held-out cases best."""
+    logits = _bounded(log_probabilities)
+    weights = np.ones(len(truth)) if weights is None else np.asarray(weights)
+    targets = _targets(np.asarray(truth), logits.shape[1], weights)
+    low, high = np.log(TEMPERATURES)
+    # The loss is convex in 1/T, so the sign of its slope says on which side the best T lies.
+    for _ in range(30):
+        middle = (low + high) / 2
+        excess = np.exp(log_softmax(logits / np.exp(middle))) - targets
+        slope = weights @ (excess * logits).sum(axis=1)
+        if abs(slope) < 1e-12:
+            break
+        low, high = (middle, high) if slope > 0 else (low, middle)
+    return float(np.exp(middle))
+
+
+def _bounded(log_probabilities: Floats) -> Floats:
+    return np.maximum(np.asarray(log_probabilities, dtype=np.float64), _LEAST_LOG_PROBABILITY)
+
+
+def _targets(truth: Integers, classes: int, weights: Floats) -> Floats:
+    """Labels softened by half an error in all, so that faultless cases don't ask for certainty."""
+    effective_cases = weights.sum() ** 2 / (weights**2).sum()
+    doubt = 0.5 / (effective_cases + 1)
+    return np.where(truth[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
