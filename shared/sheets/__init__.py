@@ -1,0 +1,1 @@
+"""Label sheets coming in, and result sheets going out."""

@@ -1,0 +1,15 @@
+"""Text files that people write: sheets, lists and settings."""
+
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from shared.errors import Refusal
+
+
+def read_text(path: Path) -> str:
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=10).best()
+    if text is None:
+        raise Refusal(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(text)
