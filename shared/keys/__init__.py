@@ -1,0 +1,1 @@
+"""A site's signing keys, and the keys of others that it has pinned."""
