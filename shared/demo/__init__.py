@@ -1,0 +1,1 @@
+"""The two-site demonstration, on synthetic scans."""
