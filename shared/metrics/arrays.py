@@ -19,6 +19,12 @@ def numbered(names: Sequence[Any] | NDArray[Any]) -> Integers:
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)
 
 
+def patient_weights(patients: Patients) -> Floats:
+    """Weights under which each patient's cases together count as one."""
+    owner = numbered(patients)
+    return np.asarray(1 / np.bincount(owner)[owner])
+
+
 def log_softmax(logits: Floats) -> Floats:
     shifted = logits - logits.max(axis=-1, keepdims=True)
     result: Floats = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))

@@ -43,10 +43,7 @@ class Intervals:
     per_class: dict[str, ClassIntervals]
 
 
-@dataclass(frozen=True)
-class Gain:
-    """A difference in balanced accuracy on the same cases."""
-
+class Estimate(NamedTuple):
     value: float
     interval: Interval
 
@@ -114,21 +111,31 @@ def score_intervals(
     )
 
 
-def gain(truth: Integers, before: Integers, after: Integers, patients: Patients) -> Gain:
-    """Compare two models' predicted classes, patient by patient."""
+def gain(truth: Integers, before: Integers, after: Integers, patients: Patients) -> Estimate:
+    """The change in balanced accuracy between two models' predictions for the same cases."""
     change = (after == truth).astype(float) - (before == truth)
+    return balanced_mean(change, truth, patients, worst=-1)
+
+
+def balanced_mean(
+    values: Floats, truth: Integers, patients: Patients, *, worst: float = 0
+) -> Estimate:
+    """Average values from `worst` to 1 within each class, then over the classes."""
     present, _, sizes = _imagine(truth, 0, patients)
     member = np.r_[truth, present][:, None] == present
 
-    def balanced(weights: Floats, imagined_change: int) -> Floats:
-        changes = np.r_[change, np.full(len(present), imagined_change)]
-        return np.asarray(((weights * changes) @ member / (weights @ member)).mean(axis=1))
+    def limit(imagined_value: float, quantile: float) -> float:
+        own = member * np.r_[values, np.full(len(present), imagined_value)][:, None]
+        draws = bootstrap(
+            lambda weights: (weights @ own / (weights @ member)).mean(axis=1),
+            patients,
+            imagined=sizes,
+        )
+        return float(np.quantile(draws, quantile).clip(worst, 1))
 
-    low = bootstrap(lambda weights: balanced(weights, -1), patients, imagined=sizes)
-    high = bootstrap(lambda weights: balanced(weights, 1), patients, imagined=sizes)
-    return Gain(
-        float(np.mean([change[truth == label].mean() for label in present])),
-        Interval(float(np.quantile(low, _TAIL)), float(np.quantile(high, 1 - _TAIL))),
+    return Estimate(
+        float(np.mean([values[truth == label].mean() for label in present])),
+        Interval(limit(worst, _TAIL), limit(1, 1 - _TAIL)),
     )
 
 
