@@ -57,7 +57,7 @@ def fit_temperature_and_biases(
 
 def calibrated(log_probabilities: Floats, temperature: float, biases: Floats) -> Floats:
     """Probabilities, not their logarithms."""
-    return np.exp(log_softmax(_bounded(log_probabilities) / temperature + biases))
+    return np.asarray(np.exp(log_softmax(_bounded(log_probabilities) / temperature + biases)))
 
 
 def _bounded(log_probabilities: Floats) -> Floats:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shared.metrics.arrays import Floats, Integers, Patients, numbered
-from shared.metrics.scores import weighted_rates
+from shared.metrics.scores import Scores, score, weighted_rates
 
 RESAMPLES = 1000
 _TAIL = 0.025
@@ -46,6 +46,27 @@ class Intervals:
 class Estimate(NamedTuple):
     value: float
     interval: Interval
+
+
+@dataclass(frozen=True)
+class Assessment:
+    patients: int
+    scores: Scores
+    intervals: Intervals
+
+
+def assess(
+    truth: Integers,
+    probabilities: Floats,
+    classes: Sequence[str],
+    patients: Patients,
+    predicted: Integers | None = None,
+) -> Assessment:
+    return Assessment(
+        len(set(patients)),
+        score(truth, probabilities, classes, predicted),
+        score_intervals(truth, probabilities, classes, patients, predicted),
+    )
 
 
 def bootstrap(
