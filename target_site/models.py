@@ -146,15 +146,13 @@ def allow(home: Home, model: Path | str, reason: str = "not stated") -> Bundle:
 def _admit(home: Home, path: Path) -> tuple[Bundle, str | None]:
     """Verify, keep and log a model. Also say, if so, that it is older than one already here."""
     bundle = open_trusted(home, _locate(home, path))
+    store.keep(home, bundle)
     with changing_register(home) as register:
         listing = register.models.get(bundle.identity)
         if listing is None or listing.signer != bundle.signer:
-            store.keep(home, bundle)
             listing = register.add(bundle)
             facts = {"signer": bundle.signer, "sequence": bundle.manifest.sequence}
             ledger.record(home, "received", model=bundle.identity, **facts)
-        elif not store.is_intact(home, bundle):
-            store.keep(home, bundle)
         release = listing.release
         newest = _newer(home, register, release)
     if newest is None or register.allowed.get(release.identity) == newest.identity:

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from shared.bundle.faults import BadBundle, UnknownSigner
+from shared.bundle.faults import BadBundle, UnknownSigner, Untrusted
 from shared.bundle.signed import Bundle, read_content, verify_bundle
 from shared.errors import Refusal
 from shared.keys.keyring import describe_revoked, known_keys
@@ -28,13 +28,13 @@ def open_trusted(home: Home, path: Path) -> Bundle:
 
     signer, lineage = keys[bundle.signer], bundle.manifest.lineage
     if lineage and not signer.own:
-        raise Refusal(
+        raise Untrusted(
             f"{path} was adapted at another site and is for that site only: it holds what was "
             "learnt from its patients. Delete it, and adapt the source's own bundle here."
         )
     root = keys.get(lineage.root_signer) if lineage else signer
     if root is None:
-        raise Refusal(
+        raise Untrusted(
             f"{path} was adapted from a bundle whose signer is not pinned here. "
             f"Pin that key with `{home.command} trust add`."
         )
@@ -42,5 +42,5 @@ def open_trusted(home: Home, path: Path) -> Bundle:
         if key.revoked:
             relation = "is signed by" if key is signer else "was adapted from a bundle signed by"
             way_out = "Adapt again." if key.own else "Ask the source for a bundle under a new key."
-            raise Refusal(f"{path} {relation} a revoked key. {describe_revoked(key)} {way_out}")
+            raise Untrusted(f"{path} {relation} a revoked key. {describe_revoked(key)} {way_out}")
     return bundle

@@ -1,4 +1,4 @@
-"""Why a file is not accepted as a bundle. No message quotes text from the file."""
+"""Why a file is not accepted as a bundle."""
 
 from shared.errors import Refusal
 
@@ -7,5 +7,9 @@ class BadBundle(Refusal):
     """The bytes are not those of a well-formed, correctly signed bundle."""
 
 
-class UnknownSigner(Refusal):
+class Untrusted(Refusal):
+    """The bundle may be sound, but this site does not accept it from its signer."""
+
+
+class UnknownSigner(Untrusted):
     """The bundle names a key that is not among those given."""

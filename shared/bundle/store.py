@@ -13,7 +13,8 @@ from shared.bundle.signed import Bundle, short, sign_bundle
 from shared.bundle.weights import Tensors
 from shared.console.messages import note
 from shared.errors import Refusal
-from shared.keys.private import signing_key
+from shared.keys.private import own_key, signing_key
+from shared.keys.public import PublicKey
 from shared.schema import Record
 from shared.storage.files import replacing, write_file
 from shared.storage.home import Home
@@ -34,11 +35,11 @@ def kept_path(home: Home, identity: str) -> Path:
 
 
 def keep(home: Home, bundle: Bundle) -> None:
-    write_file(kept_path(home, bundle.identity), bundle.content)
-
-
-def is_intact(home: Home, bundle: Bundle) -> bool:
-    return _holds(kept_path(home, bundle.identity), bundle.content)
+    with home.locked("bundles"):
+        for left_by_a_kill in home.folder("bundles").glob(".*.pt.*.part"):
+            left_by_a_kill.unlink()
+        if not _holds(kept_path(home, bundle.identity), bundle.content):
+            write_file(kept_path(home, bundle.identity), bundle.content)
 
 
 def last_signed(home: Home) -> Path | None:
@@ -85,6 +86,12 @@ def write_output(home: Home, path: Path, content: bytes, *, public: bool = False
                 shutil.copyfileobj(old, copy)
         note(f"The earlier {path.name} is kept as {saved}.")
     write_file(path, content, public=public)
+
+
+def export_key(home: Home, path: Path) -> PublicKey:
+    key = own_key(home).public
+    write_output(home, path, key.pem, public=True)
+    return key
 
 
 def _holds(path: Path, content: bytes) -> bool:

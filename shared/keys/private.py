@@ -1,16 +1,12 @@
 """The site's signing key: made on first use, kept in its folder, under a passphrase if wanted."""
 
-import os
-import sys
-import unicodedata
 from pathlib import Path
 
-import typer
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from shared.errors import Refusal
+from shared.keys import passphrases
 from shared.keys.keyring import Key, changing_keys
 from shared.keys.public import PublicKey
 from shared.storage import ledger
@@ -19,10 +15,6 @@ from shared.storage.home import Home
 from shared.storage.records import now
 
 PrivateKey = ec.EllipticCurvePrivateKey
-
-
-def passphrase_variable(home: Home) -> str:
-    return f"{home.role.upper()}_SITE_PASSPHRASE"
 
 
 def own_key(home: Home) -> Key:
@@ -34,7 +26,7 @@ def own_key(home: Home) -> Key:
 def signing_key(home: Home) -> PrivateKey:
     """Unlock the signing key. Long jobs call this first, so as not to fail at their end."""
     key = own_key(home)
-    return _unlock(home, key, _ask(home) if is_protected(home, key) else None)
+    return _unlock(home, key, passphrases.ask(home) if is_protected(home, key) else None)
 
 
 def is_protected(home: Home, key: Key) -> bool:
@@ -75,8 +67,8 @@ def _passphrase_for_new_key(home: Home, keys: dict[str, Key]) -> str | None:
     """A protected key is never followed by an unprotected one."""
     own = [key for key in keys.values() if key.own]
     if own and is_protected(home, own[-1]):
-        return _ask(home, new=own[-1].use != "signing")
-    return os.environ.get(passphrase_variable(home))
+        return passphrases.ask(home, new=own[-1].use != "signing")
+    return passphrases.from_environment(home)
 
 
 def _make(home: Home, keys: dict[str, Key], passphrase: str | None) -> Key:
@@ -93,7 +85,7 @@ def _store(home: Home, key: Key, private: PrivateKey, passphrase: str | None) ->
     pem = private.private_bytes(
         serialization.Encoding.PEM,
         serialization.PrivateFormat.PKCS8,
-        serialization.BestAvailableEncryption(_stretch(passphrase, key))
+        serialization.BestAvailableEncryption(passphrases.stretch(passphrase, key.fingerprint))
         if passphrase
         else serialization.NoEncryption(),
     )
@@ -103,7 +95,7 @@ def _store(home: Home, key: Key, private: PrivateKey, passphrase: str | None) ->
 def _unlock(home: Home, key: Key, passphrase: str | None) -> PrivateKey:
     path = _file(home, key)
     try:
-        password = _stretch(passphrase, key) if passphrase else None
+        password = passphrases.stretch(passphrase, key.fingerprint) if passphrase else None
         private = serialization.load_pem_private_key(path.read_bytes(), password)
     except (FileNotFoundError, ValueError, TypeError):
         private = None
@@ -114,25 +106,6 @@ def _unlock(home: Home, key: Key, passphrase: str | None) -> PrivateKey:
         f"{cause} {path}. If it is lost, run `{home.command} keys revoke {key.fingerprint[:12]}`; "
         "a new key is then made on first use."
     )
-
-
-def _ask(home: Home, *, new: bool = False) -> str:
-    if passphrase := os.environ.get(passphrase_variable(home)):
-        return passphrase
-    if not sys.stdin.isatty():
-        raise Refusal(
-            "This site's signing key needs a passphrase. "
-            f"Set {passphrase_variable(home)}, or run the command in a terminal."
-        )
-    prompt = "Passphrase for the new signing key" if new else "Passphrase of the signing key"
-    return str(typer.prompt(prompt, hide_input=True, confirmation_prompt=new, err=True))
-
-
-def _stretch(passphrase: str, key: Key) -> bytes:
-    """PKCS #8's own 2,048 rounds of PBKDF2 would make guessing cheap."""
-    scrypt = Scrypt(salt=bytes.fromhex(key.fingerprint), length=32, n=2**17, r=8, p=1)
-    typed = unicodedata.normalize("NFKC", passphrase).encode(errors="surrogateescape")
-    return scrypt.derive(typed).hex().encode()
 
 
 def _file(home: Home, key: Key) -> Path:

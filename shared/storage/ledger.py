@@ -5,7 +5,9 @@ can rebuild it all, which shows only against a hash that was noted elsewhere.
 """
 
 import hashlib
+import json
 import os
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +48,12 @@ class Verdict:
     last: str
     """The hash of the last line, which vouches for all lines."""
     problems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Review:
+    entries: tuple[Entry, ...]
+    verdict: Verdict
 
 
 def log_file(home: Home) -> Path:
@@ -102,6 +110,15 @@ def verify(home: Home, noted: str | None = None) -> Verdict:
     if noted in missing:
         problems.append("no line has the hash that was noted")
     return Verdict(count, last, tuple(problems))
+
+
+def review(
+    home: Home, *, last: int | None = None, find: str = "", noted: str | None = None
+) -> Review:
+    """Verify the whole log, and return the `last` of its entries that mention `find`."""
+    wanted = json.dumps(find, ensure_ascii=False)[1:-1].casefold()
+    chosen = (it for it in entries(home) if wanted in it.model_dump_json().casefold())
+    return Review(tuple(deque(chosen, last)), verify(home, noted and noted.strip().lower()))
 
 
 def _head_file(home: Home) -> Path:

@@ -1,0 +1,3 @@
+from shared.commands.keys import commands
+
+app = commands("source")

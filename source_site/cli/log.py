@@ -1,0 +1,3 @@
+from shared.commands.log import commands
+
+app = commands("source")

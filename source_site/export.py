@@ -1,0 +1,73 @@
+"""Sign a finished run. Only the bundle and its public key leave the site's folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from shared.bundle import store
+from shared.bundle.card import Statements
+from shared.bundle.claims import free_text, show_free_text
+from shared.bundle.manifest import Manifest
+from shared.bundle.signed import Bundle
+from shared.console.messages import note
+from shared.errors import WrongUsage
+from shared.storage import ledger
+from shared.storage.home import Home
+from shared.storage.settings import load_settings
+from source_site.runs import finished_run
+
+
+@dataclass(frozen=True)
+class Export:
+    run: str
+    bundle: Bundle
+    path: Path
+    key_path: Path
+
+
+def export(
+    run: str | None = None,
+    out: Path = Path("bundle.pt"),
+    *,
+    intended_use: str | None = None,
+    population: str | None = None,
+    label_definitions: str | None = None,
+) -> Export:
+    """Export a run, by default the newest. Statements not given come from the site's settings."""
+    home, out = Home.of("source"), Path(out)
+    if out.is_dir() or out.suffix.lower() == ".pub":
+        raise WrongUsage(f"--out {out} cannot be the bundle. Name a file, such as bundle.pt.")
+    given = {
+        "intended_use": intended_use,
+        "population": population,
+        "label_definitions": label_definitions,
+    }
+    finished = finished_run(home, run)
+    manifest = _with_statements(finished.manifest, load_settings(home).card, given)
+
+    note(f"Exporting run {finished.id}. This is all the free text that leaves with it:")
+    note("\n".join(show_free_text(free_text(manifest).items())))
+    bundle = store.issue(home, manifest, finished.tensors())
+    # Logged first, so that no bundle is ever outside the folder without an entry.
+    facts = {"model": bundle.identity, "sequence": bundle.manifest.sequence, "key": bundle.signer}
+    ledger.record(home, "exported", run=finished.id, **facts)
+    key_path = out.with_suffix(".pub")
+    store.write_output(home, out, bundle.content, public=True)
+    store.write_output(home, key_path, bundle.key.pem, public=True)
+    return Export(finished.id, bundle, out, key_path)
+
+
+def _with_statements(
+    manifest: Manifest, usual: Statements, given: Mapping[str, str | None]
+) -> Manifest:
+    stated = {name: text.strip() for name, text in given.items() if text and text.strip()}
+    try:
+        statements = Statements.model_validate(usual.model_dump() | stated)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        option = str(fault["loc"][0]).replace("_", "-")
+        raise WrongUsage(f"--{option}: {fault['msg']}. Reword it.") from None
+    card = manifest.card.model_copy(update={"statements": statements})
+    return manifest.model_copy(update={"card": card})
