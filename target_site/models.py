@@ -9,6 +9,7 @@ from pathlib import Path
 from shared.bundle import store
 from shared.bundle.manifest import Manifest
 from shared.bundle.signed import Bundle, short
+from shared.bundle.trust import open_trusted
 from shared.bundle.weights import Tensors
 from shared.console.messages import note
 from shared.errors import Refusal
@@ -16,7 +17,6 @@ from shared.keys.keyring import known_keys
 from shared.storage import ledger
 from shared.storage.home import Home
 from target_site.register import Listing, Register, Release, changing_register, read_register
-from target_site.trust import open_trusted
 
 _SHORTEST_PREFIX = 6
 

@@ -19,6 +19,10 @@ def open_trusted(home: Home, path: Path) -> Bundle:
     except BadBundle as fault:
         raise BadBundle(f"{path} is refused: {fault}. Ask its source for a new copy.") from None
     except UnknownSigner:
+        if home.role == "source":
+            raise UnknownSigner(
+                f"{path} was not signed at this site. Give a file from `source-site export`."
+            ) from None
         raise UnknownSigner(
             f"{path} is signed by a key that this site has not pinned. Ask the source site for "
             "its key's fingerprint, by another channel than the file came by, then run:\n"
