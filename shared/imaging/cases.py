@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from shared.imaging.sources import Source
 from shared.schema import Modality
 
 
@@ -24,6 +25,7 @@ class Details:
     sex: str = ""
     age: float | None = None
     size: tuple[int, int] | None = None
+    """Width and height, as stored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,7 @@ class Case:
     files: tuple[Path, ...]
     modality: Modality | None = None
     details: Details = field(default_factory=Details)
+    source: Source = field(default_factory=Source, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,8 @@ class Inventory:
 
     cases: list[Case]
     entries: list[FileEntry]
+    other_modality: int = 0
+    """How many files were skipped only for being of the other modality."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +70,20 @@ class Pixels:
     """What a radiologist finds each image by."""
     concern: str = ""
     """Why a person must review the case, such as a gap in the series."""
+    slices: tuple[int, ...] = (0,)
+    """Each image's place in the case, to hand to `loading.original`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
     reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """One image of a case at its full size: upright and windowed, but not prepared."""
+
+    grey: NDArray[np.uint8]
+    file: Path | None
+    frame: int
+    """Counted from 0 within the file."""

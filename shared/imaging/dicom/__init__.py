@@ -1,0 +1,1 @@
+"""DICOM files: their headers, their pixels, and the studies that they form."""

@@ -1,0 +1,87 @@
+"""Which of a study's suitable series, passes or views is the one to read."""
+
+import re
+from collections.abc import Sequence
+
+from shared.imaging.dicom.passes import Pass, position
+from shared.imaging.dicom.records import Frame, Series
+from shared.imaging.dicom.syntaxes import syntax_problem
+from shared.imaging.spacing import SLAB_MM, usual_step
+
+_LUNG_LENGTH_MM = 250
+_NEARLY = 0.8
+_EXPIRATION = re.compile(r"\bEXP(IR\w*)?\b|\bPRONE\b|\bMIN?I?P\b", re.IGNORECASE)
+_LUNG_KERNEL = re.compile(r"LUNG|\b[BI][A-Z]?[5-8]\d|\bFC5\d|\bY[A-C]\b", re.IGNORECASE)
+
+
+def problem_of(frame: Frame) -> str:
+    return frame.problem or syntax_problem(frame.syntax, frame.bits)
+
+
+def choose(candidates: list[Pass], preferred: Sequence[str]) -> Pass:
+    """The site's preference decides. Then CT goes before X-ray, and ties go to the first."""
+    ranks = [_preference(each[0].frame.series, preferred) for each in candidates]
+    best = min(ranks)
+    candidates = [each for each, rank in zip(candidates, ranks, strict=True) if rank == best]
+    if stacks := [each for each in candidates if each[0].frame.series.modality == "ct"]:
+        enough = _NEARLY * min(max(map(_coverage, stacks)), _LUNG_LENGTH_MM)
+        return max(stacks, key=lambda stack: _ct_merit(stack, enough))
+    return max(candidates, key=lambda views: _xray_merit(views[0].frame))
+
+
+def _preference(series: Series, preferred: Sequence[str]) -> int:
+    def matches(wanted: str) -> bool:
+        if re.fullmatch(r"\d+(\.\d+){2,}", wanted):
+            return wanted == series.uid
+        if wanted.isdecimal():
+            return wanted.lstrip("0") == series.number.lstrip("0")
+        return _plain(wanted) in _plain(series.description)
+
+    return next((at for at, each in enumerate(preferred) if matches(each)), len(preferred))
+
+
+def _plain(words: str) -> str:
+    return " ".join(words.casefold().split())
+
+
+def _step(stack: Pass) -> float:
+    return usual_step([position(each) for each in stack])
+
+
+def _coverage(stack: Pass) -> float:
+    """Millimetres really imaged, so that two slices far apart do not count as a long scan."""
+    thickness = stack[0].frame.series.thickness or SLAB_MM
+    return len(stack) * min(_step(stack), max(2 * thickness, SLAB_MM))
+
+
+def _ct_merit(stack: Pass, enough: float) -> tuple[float, ...]:
+    first = stack[0].frame
+    series = first.series
+    return (
+        _coverage(stack) >= enough,
+        series.chest,
+        not _EXPIRATION.search(series.description),
+        not any(problem_of(each.frame) for each in stack),
+        not series.derived,
+        not first.lossy,
+        bool(_LUNG_KERNEL.search(f"{series.kernel} {series.description}")),
+        # The chest is above the abdomen, and a few millimetres say nothing.
+        round(position(stack[0]) / 100),
+        -abs(round(_step(stack), 1) - SLAB_MM),
+        len(stack),
+    )
+
+
+def _xray_merit(frame: Frame) -> tuple[float, ...]:
+    series = frame.series
+    return (
+        not series.concern,
+        series.chest,
+        ("", "AP", "PA").index(series.view),
+        not problem_of(frame),
+        not series.derived,
+        not frame.lossy,
+        # An exposure is repeated because the earlier one was poor.
+        int(series.number) if series.number.isdecimal() else 0,
+        frame.number,
+    )
