@@ -72,18 +72,13 @@ def _findings(data: Path, root: Path, index: Index) -> Iterator[tuple[str, Findi
             yield file.name, finding
         else:
             changed.append(file)
-    complete = False
-    try:
-        with progress("Reading headers", len(changed)) as advance:
-            for file, finding in _read(root.absolute(), changed):
-                # A failure may pass, as when a network drive was away.
-                if "failure" not in finding:
-                    index.put(key(file), finding)
-                advance(1)
-                yield file.name, finding
-        complete = True
-    finally:
-        index.save(complete=complete)
+    with index, progress("Reading headers", len(changed)) as advance:
+        for file, finding in _read(root.absolute(), changed):
+            # A failure may pass, as when a network drive was away.
+            if "failure" not in finding:
+                index.put(key(file), finding)
+            advance(1)
+            yield file.name, finding
 
 
 def _read(root: Path, files: list[Listed]) -> Iterator[tuple[Listed, Finding]]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,17 +47,21 @@ class Index:
             encoded = json.dumps(value, separators=(",", ":")).encode()
             self._current[digest] = digest + encoded + b"\n"
 
-    def save(self, *, complete: bool = True) -> None:
-        """After a complete run, what it did not meet is forgotten, as are vanished folders."""
-        lines = self._current if complete else self._known | self._current
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, interruption: object, *_: object) -> None:
+        """Save. A complete run forgets what it did not meet, and the folders that have vanished."""
+        lines = self._known | self._current if interruption else self._current
         if not self._path or lines == self._known:
             return
         with replacing(self._path) as file:
             file.write(json.dumps(self._title).encode() + b"\n")
             file.writelines(lines.values())
         for other in self._path.parent.glob("*.index"):
-            if not os.path.exists(_title(other).get("data", "")):  # noqa: PTH110
-                other.unlink(missing_ok=True)
+            with suppress(OSError):
+                if not Path(_title(other).get("data", ".")).exists():
+                    other.unlink()
 
 
 def _digest(key: str) -> bytes:

@@ -69,7 +69,7 @@ def stop_workers() -> None:
 
 
 def ask(job: str, arguments: list[Any], slices: int = 1) -> tuple[Any, bytearray] | None:
-    """Run a job of `worker.py`. None means that it killed a fresh process, so is itself to blame."""
+    """Run a job of `worker.py`. None means that it killed even a fresh process."""
     request = (job, _SECONDS + _SECONDS_A_SLICE * slices, arguments)
     try:
         used = _idle.pop()

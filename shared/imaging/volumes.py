@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -124,4 +123,5 @@ def _name(volume: Volume, group: range) -> str:
     first, last = volume.names[group[0]], volume.names[group[-1]]
     if first == last:
         return first
-    return f"{first}–{last[commonprefix([first, last]).rfind(' ') + 1 :]}"
+    words, _, count = last.rpartition(" ")
+    return f"{first}–{count if first.startswith(words) else last}"

@@ -1,4 +1,4 @@
-"""Which way a stored image lies. Upright is the patient's left on the right, and front or head up."""
+"""Which way a stored image lies. Upright is front or head up, the patient's left on the right."""
 
 from shared.imaging.sources import Turn
 

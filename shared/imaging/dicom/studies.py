@@ -79,7 +79,7 @@ def _drop_duplicates(frames: Pass, skipped: dict[str, str]) -> Pass:
         uid = frame.instance_uid or each.file
         key = (uid, frame.series.uid, frame.series.patient_id, frame.plane.frame, position(each))
         if (first := kept.setdefault(key, each)) is not each:
-            skipped[each.file] = f"a duplicate of {first.file}"
+            skipped[each.file] = f"a duplicate: the same instance is in {first.file}"
     return list(kept.values())
 
 
@@ -148,7 +148,7 @@ def _title(series: Series) -> str:
 
 def _passed_over(series: Series, chosen: Series) -> str:
     if series.uid != chosen.uid:
-        return f"series {_title(chosen) or chosen.uid} of this study was chosen instead"
+        return f"another series of the study was chosen: {_title(chosen) or chosen.uid}"
     if series.modality == "ct":
         return "a repeated pass or a copy of slices that are used"
     return "another view of this study was chosen instead"

@@ -5,9 +5,8 @@ from importlib.util import find_spec
 
 _ROOT = "1.2.840.10008.1.2"
 _READABLE = {
-    _ROOT + suffix
-    for suffix in ("", ".1", ".1.99", ".2", ".5")
-    + tuple(f".4.{number}" for number in (50, 51, 57, 70, 80, 81, 90, 91))
+    *(_ROOT + suffix for suffix in ("", ".1", ".1.99", ".2", ".5")),
+    *(f"{_ROOT}.4.{number}" for number in (50, 51, 57, 70, 80, 81, 90, 91)),
 }
 
 

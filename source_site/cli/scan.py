@@ -1,0 +1,3 @@
+from shared.commands.scan import commands
+
+app = commands("source")
