@@ -3,8 +3,6 @@
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
-from jinja2 import StrictUndefined, Template
-
 from shared.service.processes import find_nginx
 from shared.storage.files import write_file
 from source_site.service.folder import ServiceFolder
@@ -13,8 +11,8 @@ from source_site.service.folder import ServiceFolder
 def configuration(address: IPv4Address | IPv6Address, port: int, link_port: int) -> str:
     text = (Path(__file__).parent / "templates" / "nginx.conf").read_text()
     listen = f"[{address}]:{port} ipv6only=off" if address.version == 6 else f"{address}:{port}"
-    template = Template(text, undefined=StrictUndefined, keep_trailing_newline=True)
-    return template.render(listen=listen, link_port=link_port)
+    text = text.replace("server 127.0.0.1:8000;", f"server 127.0.0.1:{link_port};")
+    return text.replace("listen 0.0.0.0:8443 ", f"listen {listen} ")
 
 
 def prepare_gateway(folder: ServiceFolder, text: str) -> list[str]:
