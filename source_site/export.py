@@ -8,10 +8,11 @@ from pydantic import ValidationError
 
 from shared.bundle import store
 from shared.bundle.card import Statements
-from shared.bundle.claims import free_text, show_free_text
+from shared.bundle.claims import free_text, plain_words
 from shared.bundle.manifest import Manifest
 from shared.bundle.signed import Bundle
 from shared.console.messages import note
+from shared.console.quoting import quoted
 from shared.errors import WrongUsage
 from shared.storage import ledger
 from shared.storage.home import Home
@@ -48,7 +49,9 @@ def export(
     manifest = _with_statements(finished.manifest, load_settings(home).card, given)
 
     note(f"Exporting run {finished.id}. This is all the free text that leaves with it:")
-    note("\n".join(show_free_text(free_text(manifest).items())))
+    note("\n".join(quoted(free_text(manifest))))
+    for finding in plain_words(manifest).values():
+        note(finding)
     bundle = store.issue(home, manifest, finished.tensors())
     # Logged first, so that no bundle is ever outside the folder without an entry.
     facts = {"model": bundle.identity, "sequence": bundle.manifest.sequence, "key": bundle.signer}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from shared.bundle import archive
-from shared.bundle.claims import free_text
+from shared.bundle.claims import free_text, plain_words
 from shared.bundle.faults import BadBundle, UnknownSigner
 from shared.bundle.signed import Bundle, read_content, verify_bundle
 from shared.errors import Refusal
@@ -93,6 +93,7 @@ def _verified(bundle: Bundle) -> dict[str, Any]:
 def _claimed(bundle: Bundle) -> dict[str, Any]:
     return {
         "free_text": free_text(bundle.manifest),
+        "plain_words": plain_words(bundle.manifest),
         "aggregates": {name: bundle.tensors[name].tolist() for name in aggregate_names(bundle)},
         "manifest": bundle.manifest.model_dump(mode="json"),
     }

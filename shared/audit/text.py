@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shared.audit.findings import Audit, aggregate_names, byte_counts
-from shared.bundle.claims import Claim, claims, free_text, show_free_text
+from shared.bundle.claims import Claim, claims, free_text, plain_words
 from shared.bundle.signed import Bundle
 from shared.console.messages import table
+from shared.console.quoting import one_line, quoted
 
 _MOST_VALUES_SHOWN = 8
 _SITE_ONLY = (
@@ -20,10 +21,10 @@ _SITE_ONLY = (
 
 
 def render(audit: Audit) -> str:
-    lines = [f"File         {_one_line(str(audit.file))}"]
+    lines = [f"File         {one_line(str(audit.file))}"]
     lines += [f"Trusted key  {audit.fingerprint or 'none'}", ""]
     if audit.bundle is None:
-        return "\n".join([*lines, f"FAILED. {_one_line(audit.problem or '')}"])
+        return "\n".join([*lines, f"FAILED. {one_line(audit.problem or '')}"])
     lines += [*_verified(audit.bundle), *_claimed(audit.bundle)]
     lines += [
         "A signature shows origin, not privacy: a signer could hide data in the tensors' values.",
@@ -64,13 +65,14 @@ def _claimed(bundle: Bundle) -> list[str]:
     aggregates = [(name, _summary(bundle.tensors[name])) for name in aggregate_names(bundle)]
     lines = [
         *_section("CLAIMED BY THE SIGNER", ["  All below is signed, but no audit can confirm it."]),
-        *_section("Free text", show_free_text(free_text(bundle.manifest).items())),
+        *_section("Free text", quoted(free_text(bundle.manifest))),
         *_section("Aggregates of patients (--json gives every value)", _columns(aggregates)),
     ]
     for title, members in sections.items():
         rows = [(claim.place, _value(claim.value)) for claim in members]
         lines += _section(title.capitalize(), _columns(rows))
-    return lines
+    findings = plain_words(bundle.manifest)
+    return lines + (_section("In plain words", quoted(findings)) if findings else [])
 
 
 def _section(title: str, lines: list[str]) -> list[str]:
@@ -97,8 +99,3 @@ def _summary(tensor: NDArray[np.float32]) -> str:
         return ", ".join(f"{value:.4g}" for value in tensor.flat)
     mean = tensor.mean(dtype=np.float64)
     return f"{_shape(tensor)}, from {tensor.min():.4g} to {tensor.max():.4g}, mean {mean:.4g}"
-
-
-def _one_line(text: str) -> str:
-    """A file's name is its sender's text too."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

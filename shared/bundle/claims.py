@@ -1,21 +1,12 @@
 """Every value in a manifest, found by walking its schema, so that no field can go unshown."""
 
-import re
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 
 from shared.bundle.manifest import Manifest, Sha256
-
-_WIDTH = 72
-# Python counts fillers and variation selectors as printable, but they take no room on a screen.
-_INVISIBLE = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-    "\U000e0100-\U000e01ef]"
-)
 
 
 @dataclass(frozen=True)
@@ -27,7 +18,7 @@ class Claim:
 
 
 def claims(manifest: Manifest) -> list[Claim]:
-    return list(_walk("", manifest, Manifest))
+    return list(_walk("", manifest, None))
 
 
 def free_text(manifest: Manifest) -> dict[str, str]:
@@ -35,14 +26,14 @@ def free_text(manifest: Manifest) -> dict[str, str]:
     return {claim.place: str(claim.value) for claim in claims(manifest) if claim.is_free_text}
 
 
-def show_free_text(texts: Iterable[tuple[str, str]]) -> list[str]:
-    """Quote text behind a bar on every line, so that it cannot pass for a line of ours."""
-    lines = []
-    for place, text in texts:
-        spelt = _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], repr(text)[1:-1])
-        wrapped = textwrap.wrap(spelt, _WIDTH, drop_whitespace=False, break_on_hyphens=False)
-        lines += [f"  {place}", *(f"    | {line}" for line in wrapped)]
-    return lines
+def plain_words(record: BaseModel, place: str = "") -> dict[str, str]:
+    """What the parts of a manifest that have a `describe` method say of themselves."""
+    if describe := getattr(record, "describe", None):
+        return {place: describe()}
+    parts = (
+        (f"{place}.{name}".lstrip("."), it) for name, it in record if isinstance(it, BaseModel)
+    )
+    return {at: text for name, part in parts for at, text in plain_words(part, name).items()}
 
 
 def _walk(place: str, value: object, kind: object) -> Iterator[Claim]:

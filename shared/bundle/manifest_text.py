@@ -8,6 +8,8 @@ from shared.bundle.archive import MANIFEST, MOST_BYTES
 from shared.bundle.faults import BadBundle
 from shared.bundle.manifest import Manifest
 
+MOST_VALUES = 10_000
+
 
 def encode(manifest: Manifest) -> bytes:
     # `model_copy` does not validate, so a manifest is checked again before it is signed.
@@ -27,14 +29,19 @@ def decode(text: bytes) -> Manifest:
 
 
 def _parse(text: bytes) -> Manifest:
+    # Pydantic spends some 600 bytes on each fault, and reports them all.
+    if text.count(b",") > MOST_VALUES:
+        raise BadBundle(f"its manifest is over the limit of {MOST_VALUES:,} values")
     try:
         return Manifest.model_validate_json(text)
     except ValidationError as error:
-        problem = error.errors(include_url=False, include_input=False)[0]
-    place = ".".join(map(str, problem["loc"]))
-    if place == "format_version":
-        raise BadBundle("its format version is not 1, the one that this cp3net reads")
-    raise BadBundle(f"its manifest breaks the schema at {place[:80]!a}: {problem['msg'][:200]!a}")
+        faults = error.errors(include_url=False, include_input=False)
+    if any(fault["loc"] == ("format_version",) for fault in faults):
+        raise BadBundle("its format version is not 1, so it needs a later cp3net than this one")
+    place, cause = ".".join(map(str, faults[0]["loc"]))[:80], faults[0]["msg"][:200]
+    if faults[0]["type"] == "extra_forbidden":
+        cause = "no such field; if a later cp3net made it, upgrade"
+    raise BadBundle(f"its manifest breaks the schema at {place!a} ({ascii(cause)[1:-1]})")
 
 
 def _spell(manifest: Manifest) -> bytes:

@@ -9,6 +9,7 @@ from shared.commands.keys import example
 from shared.console.frame import new_app
 from shared.console.messages import listing, note, say
 from shared.console.options import Json
+from shared.console.quoting import one_line
 from shared.errors import Refusal
 from shared.storage.home import Home, Role
 
@@ -66,4 +67,4 @@ def _brief(value: object) -> str:
         return f"({len(value):,}; see --json)"
     if isinstance(value, str) and len(value) == 64 and value.isalnum():
         return short(value)
-    return json.dumps(value, ensure_ascii=False)
+    return one_line(json.dumps(value, ensure_ascii=False))

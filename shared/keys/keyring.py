@@ -68,7 +68,7 @@ def pin(
     home: Home, path: Path, fingerprint: str, *, name: str = "", reinstate: bool = False
 ) -> Key:
     """Trust the key in `path`, if it has the fingerprint that its owner gave by another channel."""
-    public, given = PublicKey.read(path), _hex_digits(fingerprint)
+    public, given = PublicKey.read(path), hex_digits(fingerprint)
     if len(given) != len(public.fingerprint):
         raise WrongUsage(f"A fingerprint has 64 hex digits, not {len(given)}. Give all of it.")
     if given != public.fingerprint:
@@ -114,7 +114,7 @@ def _find(home: Home, keys: dict[str, Key], which: str) -> Key:
         public = PublicKey.read(Path(which))
         unpinned = Key(pem=public.pem.decode(), use="pinned", added=now())
         return keys.get(public.fingerprint, unpinned)
-    prefix = _hex_digits(which)
+    prefix = hex_digits(which)
     matches = [key for fingerprint, key in keys.items() if fingerprint.startswith(prefix)]
     if len(prefix) < _SHORTEST_PREFIX or len(matches) != 1:
         raise Refusal(
@@ -124,7 +124,7 @@ def _find(home: Home, keys: dict[str, Key], which: str) -> Key:
     return matches[0]
 
 
-def _hex_digits(fingerprint: str) -> str:
+def hex_digits(fingerprint: str) -> str:
     """People copy fingerprints in groups, with colons, and in either case."""
     digits = re.sub(r"^sha-?256|[\s:-]", "", fingerprint.strip().lower())
     if not re.fullmatch("[0-9a-f]+", digits):

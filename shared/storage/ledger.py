@@ -74,6 +74,9 @@ def record(home: Home, event: str, **facts: object) -> None:
                     file.truncate(file.seek(-len(line), os.SEEK_END))
                 elif (entry := _parse(line)) and entry.previous == head.last:
                     head = head.after(line, head.size + len(line))
+            if file.seek(0, os.SEEK_END) != head.size:
+                # The log was edited, and may end in the middle of a line.
+                file.write(b"\n")
             entry = Entry(
                 number=head.entries + 1, time=now(), event=event, facts=written, previous=head.last
             )
@@ -105,8 +108,8 @@ def verify(home: Home, noted: str | None = None) -> Verdict:
             missing.discard(last)
     if head.last in missing:
         problems.append(f"entry {head.entries}, the last one written, was changed or removed")
-    if count > head.entries + 1:
-        problems.append(f"there are {count} lines, but the head file knows of {head.entries}")
+    if count > 1 and not head.entries:
+        problems.append("the head file, which shows that no last line was removed, is gone")
     if noted in missing:
         problems.append("no line has the hash that was noted")
     return Verdict(count, last, tuple(problems))
