@@ -18,7 +18,7 @@ from shared.sheets.matching import Match, Matcher
 from shared.sheets.patients import with_patients
 from shared.sheets.tables import HeaderNotFound, Row
 from shared.storage.home import Home
-from shared.storage.settings import SETTINGS_FILE, Settings, load_settings
+from shared.storage.settings import SETTINGS_FILE, Settings, data_folder, load_settings
 
 __all__ = ["Intake", "Labelling", "data_folder", "label", "own_sheet", "take_in"]
 
@@ -37,10 +37,6 @@ class Intake:
     @property
     def cases(self) -> list[Case]:
         return self.inventory.cases
-
-
-def data_folder(settings: Settings, data: Path | None) -> Path:
-    return data or settings.data or Path("data")
 
 
 def own_sheet(folder: Path) -> Path | None:

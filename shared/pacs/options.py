@@ -19,4 +19,4 @@ class PacsOptions(Record):
     allow_http: bool = False
     """Whether scans and credentials may cross the network unencrypted."""
     timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 120
-    page_size: Annotated[int, Field(ge=1, le=10_000)] = 100
+    page_size: Annotated[int, Field(ge=1, le=10_000)] = 500

@@ -6,8 +6,10 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,10 @@ _FORCED_TEXT = re.compile(r'="(.*)"')
 
 Line = tuple[int, list[str]]
 """A row's number as a spreadsheet shows it, and its cells."""
+
+
+class OpenQuote(Refusal):
+    """Split at this separator, the text ends inside quotation marks."""
 
 
 @dataclass(frozen=True)
@@ -69,16 +75,18 @@ def _tidy(cell: str) -> str:
 
 
 def _split(path: Path, text: str, separator: str) -> Iterator[Line]:
-    number = 0
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        for number, cells in enumerate(reader, 1):
+    # An open quotation mark swallows the rest of the file, and this last, empty row with it.
+    lines = chain(io.StringIO(text, newline=""), ["\n"])
+    number, cells = 0, [""]
+    with suppress(csv.Error):
+        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            number += 1
             _check_rows(path, number)
             yield number, [_typed_text(cell) for cell in cells[:MOST_COLUMNS]]
-    except csv.Error:
-        raise Refusal(
-            f"{path}, row {number + 1}: a cell does not end. Close its quotation mark."
-        ) from None
+        if not cells:
+            return
+        number -= 1
+    raise OpenQuote(f"{path}, row {number + 1}: a cell does not end. Close its quotation mark.")
 
 
 def _typed_text(cell: str) -> str:

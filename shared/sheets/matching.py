@@ -45,6 +45,9 @@ class Matcher:
                     self._by[role][key].append(case)
 
     def match(self, row: Row) -> Match:
+        # A case's id is exact, whatever a spreadsheet has made of the columns beside it.
+        if row.cells.get("case") in self._cases:
+            return Match([row.cells["case"]])
         given = {role: row.cells[role] for role in SCAN_KEYS if row.cells.get(role)}
         if given:
             return self._by_scan(given)

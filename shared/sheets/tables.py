@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from shared.errors import Refusal
-from shared.sheets.grids import Grid, read_grids
+from shared.sheets.grids import Grid, OpenQuote, read_grids
 
 ROWS_ABOVE_HEADER = 100
 
@@ -50,13 +51,15 @@ def read_table(
     found: list[tuple[Grid, list[str], dict[str, list[int]]]] = []
     nearest: tuple[list[str], Collection[str]] = ([], ())
     for grid in grids:
-        for _, cells in islice(grid.lines, ROWS_ABOVE_HEADER + 1):
-            places = _places(cells, names)
-            if not lacking(places):
-                found.append((grid, cells, places))
-                break
-            if len(places) > len(nearest[1]):
-                nearest = cells, places
+        # Before a header is found, that may only mean that the separator is another.
+        with suppress(OpenQuote):
+            for _, cells in islice(grid.lines, ROWS_ABOVE_HEADER + 1):
+                places = _places(cells, names)
+                if not lacking(places):
+                    found.append((grid, cells, places))
+                    break
+                if len(places) > len(nearest[1]):
+                    nearest = cells, places
     if not found:
         # Only a row that holds a known header is quoted: any other may be a patient's.
         seen = f" Its columns are: {', '.join(filter(None, nearest[0]))}." if nearest[0] else ""

@@ -14,6 +14,10 @@ _NEEDS_ESCAPE = re.compile(r"""^(?=[\s"]*[=+\-@]|[\t\r]|'[\s"=+\-@'\d])|(?<=;)(?
 _ESCAPE = re.compile(r"""^'(?=[\s"=+\-@'\d])|(?<=;)'(?='*"*[=+\-@])""")
 
 
+def escaped(cell: str) -> str:
+    return _NEEDS_ESCAPE.sub("'", cell)
+
+
 def unescaped(cell: str) -> str:
     return _ESCAPE.sub("", cell) if "'" in cell else cell
 
@@ -35,8 +39,7 @@ def write_sheet(
 def _write_csv(file: BinaryIO, lines: Iterable[Sequence[object]]) -> None:
     text = io.TextIOWrapper(file, "utf-8", errors="backslashreplace", newline="")
     csv.writer(text).writerows(
-        [_NEEDS_ESCAPE.sub("'", cell) if isinstance(cell, str) else cell for cell in line]
-        for line in lines
+        [escaped(cell) if isinstance(cell, str) else cell for cell in line] for line in lines
     )
     text.detach()
 

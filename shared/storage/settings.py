@@ -24,8 +24,10 @@ _BACKSLASH_ADVICE = r"Put a path with backslashes in single quotes, as in 'D:\sc
 
 
 def _share(value: object) -> object:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        return float(value.strip()[:-1]) / 100
+    if isinstance(value, str) and (percent := re.fullmatch(r"\s*(\d+([.,]\d+)?)\s*%\s*", value)):
+        return float(percent[1].replace(",", ".")) / 100
+    if isinstance(value, int | float) and value > 1:
+        raise ValueError('a share is at most 1, as in 0.05 or "5%"')
     return value
 
 
@@ -59,6 +61,10 @@ def load_settings(home: Home) -> Settings:
     if (misnamed := path.with_name(f"{SETTINGS_FILE}.txt")).exists():
         raise Refusal(f"{misnamed} has an extra .txt in its name. Rename it to {SETTINGS_FILE}.")
     return Settings()
+
+
+def data_folder(settings: Settings, data: Path | None) -> Path:
+    return data or settings.data or Path("data")
 
 
 def read_settings(path: Path) -> Settings:

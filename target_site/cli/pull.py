@@ -1,0 +1,3 @@
+from shared.commands.pull import commands
+
+app = commands("target")
