@@ -97,7 +97,8 @@ def changing_register(home: Home) -> Iterator[Register]:
             approvals=tuple(register.approvals),
             allowed=register.allowed,
         )
-        save_record(_file(home), stored)
+        if stored != load_record(_file(home), _Stored):
+            save_record(_file(home), stored)
 
 
 def _file(home: Home) -> Path:

@@ -1,6 +1,7 @@
 """The bundles that a site keeps, so that replacing an output file loses nothing."""
 
 import filecmp
+import glob
 import hashlib
 import shutil
 from pathlib import Path
@@ -36,8 +37,7 @@ def kept_path(home: Home, identity: str) -> Path:
 
 def keep(home: Home, bundle: Bundle) -> None:
     with home.locked("bundles"):
-        for left_by_a_kill in home.folder("bundles").glob(".*.pt.*.part"):
-            left_by_a_kill.unlink()
+        _sweep(home.folder("bundles"), "*.pt")
         if not _holds(kept_path(home, bundle.identity), bundle.content):
             write_file(kept_path(home, bundle.identity), bundle.content)
 
@@ -75,23 +75,35 @@ def issue(home: Home, manifest: Manifest, tensors: Tensors) -> Bundle:
 
 def write_output(home: Home, path: Path, content: bytes, *, public: bool = False) -> None:
     """Write `path`. A file that was there goes to the site's folder, unless it is kept already."""
-    if _holds(path, content):
-        return
-    if path.is_file() and not _is_kept(home, path):
-        with path.open("rb") as old:
-            digest = hashlib.file_digest(old, "sha256").hexdigest()
-            saved = home.folder("replaced") / f"{short(digest)}{path.suffix}"
-            old.seek(0)
-            with replacing(saved) as copy:
-                shutil.copyfileobj(old, copy)
-        note(f"The earlier {path.name} is kept as {saved}.")
-    write_file(path, content, public=public)
+    with home.locked("bundles"):
+        _sweep(path.parent, glob.escape(path.name))
+        if _holds(path, content):
+            return
+        if path.is_file() and not _is_kept(home, path):
+            note(f"The earlier {path.name} is kept as {_set_aside(home, path)}.")
+        write_file(path, content, public=public)
 
 
 def export_key(home: Home, path: Path) -> PublicKey:
     key = own_key(home).public
     write_output(home, path, key.pem, public=True)
     return key
+
+
+def _sweep(folder: Path, pattern: str) -> None:
+    """Remove the halves of files that a killed command left."""
+    for partial in folder.glob(f".{pattern}.*.part"):
+        partial.unlink(missing_ok=True)
+
+
+def _set_aside(home: Home, path: Path) -> Path:
+    with path.open("rb") as old:
+        digest = hashlib.file_digest(old, "sha256").hexdigest()
+        saved = home.folder("replaced") / f"{short(digest)}{path.suffix}"
+        old.seek(0)
+        with replacing(saved) as copy:
+            shutil.copyfileobj(old, copy)
+    return saved
 
 
 def _holds(path: Path, content: bytes) -> bool:

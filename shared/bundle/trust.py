@@ -23,10 +23,12 @@ def open_trusted(home: Home, path: Path) -> Bundle:
             raise UnknownSigner(
                 f"{path} was not signed at this site. Give a file from `source-site export`."
             ) from None
+        beside = path.with_suffix(".pub")
+        key_file = shlex.quote(str(beside)) if beside.exists() else "bundle.pub"
         raise UnknownSigner(
             f"{path} is signed by a key that this site has not pinned. Ask the source site for "
             "its key's fingerprint, by another channel than the file came by, then run:\n"
-            f"  {home.command} trust add {shlex.quote(str(path.with_suffix('.pub')))}\n"
+            f"  {home.command} trust add {key_file}\n"
             "In a script, add --fingerprint HEX."
         ) from None
 
