@@ -94,6 +94,8 @@ def label(
         return settle(str(intake.folder), intake.cases, claims, to_class, classes)
 
     rows = read_label_rows(sheet, options, named)
+    if not rows:
+        raise Refusal(f"{sheet} has a header but no rows. Add a row for each scan.")
     matches, cases = _match(intake, sheet, rows)
     claims = [
         Claim(row.cells["label"], match, row.number)

@@ -103,9 +103,11 @@ def running_orthanc(folder):
 class MockPacs(ThreadingHTTPServer):
     """Ignores every search condition. Its replies carry no length, so HTTP cannot see a cut."""
 
-    def __init__(self, datasets):
+    def __init__(self, datasets, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/dicom-web"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/dicom-web"
         self.datasets = list(datasets)
         self.requests = []
         self.page_cap = 1000

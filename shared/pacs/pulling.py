@@ -79,7 +79,8 @@ def _select(pacs: Pacs, selection: Selection) -> tuple[list[Study], list[str]]:
     if not selection.accessions:
         return find_studies(pacs, selection), []
     accessions = dict.fromkeys(map(str.strip, selection.accessions))
-    studies, problems = {}, []
+    studies: dict[str, Study] = {}
+    problems = []
     with progress("Searching", len(accessions)) as advance:
         for accession in accessions:
             found = find_studies(pacs, selection, accession)

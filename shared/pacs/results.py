@@ -96,8 +96,8 @@ def _report(images: list[Dataset], outcome: Outcome, key: str) -> Dataset:
     evidence = []
     for image in images:
         blank = Dataset()
-        blank.update(dict.fromkeys((*_IDENTIFIERS, *_DATES, "PatientSex")))
-        blank.update({keyword: image.get(keyword) for keyword in _UIDS})
+        for keyword in (*_UIDS, *_IDENTIFIERS, *_DATES, "PatientSex"):
+            setattr(blank, keyword, image.get(keyword) if keyword in _UIDS else None)
         evidence.append(blank)
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(PRIVATE_SCHEME, MANUFACTURER)
     return hd.sr.ComprehensiveSR(
@@ -120,7 +120,7 @@ def _capture(image: Dataset, heat_map: NDArray[np.uint8], key: str) -> Dataset:
         **_common(key, "heat map", 9902),
     )
     # The picture is a montage, so its rows and columns have no one direction in the patient.
-    capture.PatientOrientation = None
+    capture.PatientOrientation = []
     capture.BodyPartExamined = "CHEST"
     capture.ConversionType = "WSD"
     return capture

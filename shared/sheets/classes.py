@@ -13,7 +13,7 @@ _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[-_]+(?=[^\W_])|(?<=\d)[-_]+(?=[^\W\d
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 _BETWEEN_LABELS = re.compile(r"[;|,/&\n]|\+(?=\s*\w)|\s(?:and|or|vs\.?)\s", re.IGNORECASE)
 _UNCERTAIN = re.compile(
-    r"\?|^[#=]|^\W*$|^(?:-1|n/a|n\.a\.?|na|nan|null|tbd|todo|unk|missing|not known|not sure)$"
+    r"\?|^[#=]|^\W*$|^(?:-1|n/a|n\.a|na|nan|null|tbd|todo|unk|missing|not known|not sure)$"
     r"|\b(?:unknown|uncertain|unclear|unsure|unlabell?ed|pending|equivocal|indeterminate"
     r"|inconclusive|maybe|possibl[ey]|probabl[ey]|(?:un)?likely|suspect(?:ed)?)\b",
     re.IGNORECASE,
@@ -33,6 +33,7 @@ def label_key(label: str) -> str:
 def _plain(label: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", label).split())
     text = re.sub("[\u2010-\u2014\u2212]", "-", text)
+    text = text.rstrip(". ") or text
     number = _WHOLE_NUMBER.fullmatch(text)
     return number[1] if number else text
 

@@ -51,4 +51,4 @@ def _whole_date(cell: str, day_first: bool) -> date:
     )
     if first != second:
         raise ValueError
-    return first
+    return date(first.year, first.month, first.day)

@@ -25,6 +25,7 @@ MOST_COLUMNS = 1_000
 _SEPARATORS = ",;\t|"
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\x1a"))
 _FORCED_TEXT = re.compile(r'="(.*)"')
+_MERGED_RANGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 Line = tuple[int, list[str]]
 """A row's number as a spreadsheet shows it, and its cells."""
@@ -116,9 +117,31 @@ def _worksheets(path: Path) -> list[Grid]:
 def _worksheet_lines(path: Path, sheet: Any) -> Iterator[Line]:
     # Some programs state a wrong extent, which would cut rows off.
     sheet.reset_dimensions()
-    for number, cells in enumerate(sheet.iter_rows(), 1):
+    merged = _merged_downwards(sheet)
+    carried: dict[int, tuple[int, str]] = {}
+    for number, row in enumerate(sheet.iter_rows(), 1):
         _check_rows(path, number)
-        yield number, [_shown(cell) for cell in cells[:MOST_COLUMNS]]
+        cells = [_shown(cell) for cell in row[:MOST_COLUMNS]]
+        # A patient's cell that is merged over several rows belongs to each of them.
+        for column, value in enumerate(cells):
+            if last_row := merged.get((number, column)):
+                carried[column] = last_row, value
+        for column, (last_row, value) in carried.items():
+            if number <= last_row:
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = value
+        yield number, cells
+
+
+def _merged_downwards(sheet: Any) -> dict[tuple[int, int], int]:
+    """The last row of each merged range, by its first row and its column's index."""
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl reports merged cells only in the mode that builds every cell in memory.
+    with sheet._get_source() as source:
+        ranges = _MERGED_RANGE.findall(source.read())
+    corners = (range_boundaries(each.decode()) for each in ranges)
+    return {(top, left - 1): bottom for left, top, _, bottom in corners if bottom > top}
 
 
 def _shown(cell: Any) -> str:

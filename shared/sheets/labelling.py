@@ -89,7 +89,7 @@ def settle(
 def _refuse_unknown(
     origin: str, votes: Mapping[str, Mapping[str, list[Claim]]], classes: Sequence[str]
 ) -> None:
-    unknown = defaultdict(list)
+    unknown: dict[str, list[Claim]] = defaultdict(list)
     for names in votes.values():
         for name in names.keys() - set(classes):
             unknown[name] += names[name]

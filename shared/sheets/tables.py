@@ -60,6 +60,8 @@ def read_table(
                     break
                 if len(places) > len(nearest[1]):
                     nearest = cells, places
+    if not found and not path.stat().st_size:
+        raise HeaderNotFound(f"{path} is empty. Export it again.")
     if not found:
         # Only a row that holds a known header is quoted: any other may be a patient's.
         seen = f" Its columns are: {', '.join(filter(None, nearest[0]))}." if nearest[0] else ""

@@ -94,6 +94,8 @@ def _parsed(path: Path) -> dict[str, Any]:
             advice = _BACKSLASH_ADVICE
         elif re.search("[\u2018\u2019\u201c-\u201e]", line):
             advice = "Replace the curly quotes with straight ones."
+        elif "\xa0" in line:
+            advice = "That line holds a no-break space. Type its spaces again."
         raise Refusal(f"{path} is not valid TOML: {error}. {advice}") from None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,53 +94,52 @@ class Phantom:
     def _header(self) -> Dataset:
         scanner, person = SCANNERS[self.scanner], self._random("person")
         day = date(2021, 1, 1) + timedelta(days=int(person.integers(365)))
+        tags: dict[Any, Any] = {
+            "SOPClassUID": CTImageStorage,
+            "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
+            "PatientName": f"Phantom^{self.patient_id}",
+            "PatientID": self.patient_id,
+            "PatientBirthDate": "",
+            "PatientSex": str(person.choice(["F", "M"])),
+            "PatientAge": f"{person.integers(20, 90):03}Y",
+            "StudyInstanceUID": self.uid,
+            "StudyID": "1",
+            "StudyDate": f"{day:%Y%m%d}",
+            "StudyTime": f"{person.integers(7, 20):02}0000",
+            "StudyDescription": "Synthetic chest CT",
+            "AccessionNumber": self.accession,
+            "ReferringPhysicianName": "",
+            "Modality": "CT",
+            "SeriesInstanceUID": derived_uid(self.uid, "series"),
+            "SeriesNumber": 2,
+            "SeriesDescription": f"Chest axial {scanner.kernel.lower()}",
+            "BodyPartExamined": "CHEST",
+            "PatientPosition": "HFS",
+            "FrameOfReferenceUID": derived_uid(self.uid, "frame of reference"),
+            "PositionReferenceIndicator": "",
+            "Manufacturer": "Synthetic",
+            "ManufacturerModelName": scanner.model,
+            "ConvolutionKernel": scanner.kernel,
+            "KVP": scanner.kilovolts,
+            "AcquisitionNumber": 1,
+            "SliceThickness": _decimal(_SCAN_LENGTH_MM / self.slices),
+            "PixelSpacing": [_decimal(scanner.field_of_view_mm / self.size)] * 2,
+            "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+            "SamplesPerPixel": 1,
+            "PhotometricInterpretation": "MONOCHROME2",
+            "Rows": self.size,
+            "Columns": self.size,
+            "BitsAllocated": 16,
+            "BitsStored": 12,
+            "HighBit": 11,
+            "PixelRepresentation": 0,
+            "RescaleIntercept": _INTERCEPT,
+            "RescaleSlope": 1,
+            "WindowCenter": _WINDOW_CENTRE,
+            "WindowWidth": _WINDOW_WIDTH,
+        }
         header = Dataset()
-        header.update(
-            {
-                "SOPClassUID": CTImageStorage,
-                "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
-                "PatientName": f"Phantom^{self.patient_id}",
-                "PatientID": self.patient_id,
-                "PatientBirthDate": "",
-                "PatientSex": str(person.choice(["F", "M"])),
-                "PatientAge": f"{person.integers(20, 90):03}Y",
-                "StudyInstanceUID": self.uid,
-                "StudyID": "1",
-                "StudyDate": f"{day:%Y%m%d}",
-                "StudyTime": f"{person.integers(7, 20):02}0000",
-                "StudyDescription": "Synthetic chest CT",
-                "AccessionNumber": self.accession,
-                "ReferringPhysicianName": "",
-                "Modality": "CT",
-                "SeriesInstanceUID": derived_uid(self.uid, "series"),
-                "SeriesNumber": 2,
-                "SeriesDescription": f"Chest axial {scanner.kernel.lower()}",
-                "BodyPartExamined": "CHEST",
-                "PatientPosition": "HFS",
-                "FrameOfReferenceUID": derived_uid(self.uid, "frame of reference"),
-                "PositionReferenceIndicator": "",
-                "Manufacturer": "Synthetic",
-                "ManufacturerModelName": scanner.model,
-                "ConvolutionKernel": scanner.kernel,
-                "KVP": scanner.kilovolts,
-                "AcquisitionNumber": 1,
-                "SliceThickness": _decimal(_SCAN_LENGTH_MM / self.slices),
-                "PixelSpacing": [_decimal(scanner.field_of_view_mm / self.size)] * 2,
-                "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-                "SamplesPerPixel": 1,
-                "PhotometricInterpretation": "MONOCHROME2",
-                "Rows": self.size,
-                "Columns": self.size,
-                "BitsAllocated": 16,
-                "BitsStored": 12,
-                "HighBit": 11,
-                "PixelRepresentation": 0,
-                "RescaleIntercept": _INTERCEPT,
-                "RescaleSlope": 1,
-                "WindowCenter": _WINDOW_CENTRE,
-                "WindowWidth": _WINDOW_WIDTH,
-            }
-        )
+        header.update(tags)
         return header
 
 

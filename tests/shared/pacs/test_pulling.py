@@ -1,4 +1,8 @@
 import logging
+import shutil
+import socket
+import ssl
+import subprocess
 from datetime import date
 
 import pytest
@@ -12,6 +16,7 @@ from shared.pacs.search import read_accessions
 from shared.sheets.options import SheetOptions
 from shared.storage.home import Home
 from tests.pacs_servers import MockPacs
+from tests.support import require
 
 PHANTOMS = plan_site(scanner="a", studies=3, seed=1, slices=6, size=32)
 
@@ -160,6 +165,28 @@ def test_plain_http_beyond_this_machine_needs_consent(pacs, tmp_path, monkeypatc
     assert not pacs.requests
     settings("[pacs]\nallow_http = true")
     assert pull_ct(pacs, tmp_path, dry_run=True).matched == 3
+
+
+def test_certificate_is_trusted_only_through_the_named_authority(tmp_path):
+    require(shutil.which("openssl"), "openssl is not installed")
+    request = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=pacs "
+        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out ca.pem"
+    )
+    subprocess.run(request.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key.pem")
+    with MockPacs(PHANTOMS[0].datasets(), tls) as pacs:
+        with pytest.raises(Refusal, match="ca_file"):
+            pull_ct(pacs, tmp_path)
+        settings(f"[pacs]\nca_file = '{tmp_path / 'ca.pem'}'")
+        assert pull_ct(pacs, tmp_path, dry_run=True).matched == 1
+
+
+def test_pacs_that_is_down_is_named(tmp_path):
+    with socket.socket() as closed, pytest.raises(Refusal, match="cannot be reached"):
+        closed.bind(("127.0.0.1", 0))
+        pull("target", tmp_path, modality="ct", url=f"http://127.0.0.1:{closed.getsockname()[1]}")
 
 
 def test_password_file_that_everyone_can_read_is_refused(pacs, tmp_path):

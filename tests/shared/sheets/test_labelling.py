@@ -19,7 +19,7 @@ def classes_of(labelled):
 
 
 def test_case_and_spacing_make_no_new_class(classes_of):
-    found, _ = classes_of("non covid", "Non  COVID ", "non_covid", "non covid", "NonCovid")
+    found, _ = classes_of("non covid", "Non  COVID ", "non_covid", "non covid", "NonCovid.")
     assert found == ["non covid"] * 5
 
 

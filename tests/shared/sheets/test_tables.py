@@ -34,6 +34,11 @@ def test_sheet_as_people_save_it_reads_like_a_clean_one(labelled, sheet):
     assert labelled(sheet).labels == EXPECTED
 
 
+def test_unicode_is_never_taken_for_a_windows_code_page(labelled):
+    sheet = "file;label\r\n肺炎.png;covid\r\n" * 3
+    assert labelled(sheet, images=["肺炎.png"]).labels == {"肺炎.png": "covid"}
+
+
 def test_columns_can_be_named_on_the_command_line_or_in_the_settings(labelled):
     sheet = CLEAN.replace("file,label", "Bild,Befund")
     assert labelled(sheet, columns=["file=bild", "Label=Befund"]).labels == EXPECTED
@@ -45,12 +50,13 @@ def test_columns_can_be_named_on_the_command_line_or_in_the_settings(labelled):
 @pytest.mark.parametrize(
     ("sheet", "columns", "cause"),
     [
-        ("", [], 'no "label" column'),
+        ("", [], "is empty"),
         ("file,Befund\nimg/0412.png,covid", [], "Its columns are: file, Befund"),
         ("Bild,label\nimg/0412.png,covid", [], "--column file=HEADER"),
         (CLEAN, ["patient=MRN"], 'no column "MRN"'),
         ("file,class,finding\nimg/0412.png,a,b", [], '"class" and "finding" could both'),
-        ("file,label\n", [], "gives no scan a label"),
+        ("file,label\n", [], "no rows"),
+        ("file,label\ngone.png,covid", [], "gives no scan a label"),
         ('file,label\nimg/0412.png,"covid\nimg/é.png,normal\n', [], "row 2.*quotation mark"),
         (b"PK\x03\x04 cut off", [], "not a readable workbook"),
         (b"\xd0\xcf\x11\xe0", [], "Save it as plain XLSX"),
@@ -84,6 +90,18 @@ def test_workbook_is_read_as_it_is_shown(labelled, tmp_path):
     sheet.append([None, None, "007", datetime(2021, 6, 21, 9, 30), 0])
     book.save(path := tmp_path / "labels.xlsx")
     assert labelled(path).labels == {"1.2.1": "1", "1.2.2": "0", "1.2.3": "0"}
+
+
+def test_merged_cell_belongs_to_each_of_its_rows(labelled, tmp_path):
+    book = Workbook()
+    for row in (["file", "patient", "label"], ["0412", "P", "covid"], ["0413"], ["é", None, "flu"]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.active.merge_cells("C2:C3")
+    book.save(path := tmp_path / "labels.xlsx")
+    result = labelled(path, studies={})
+    assert list(result.labels.values()) == ["covid", "covid", "flu"]
+    assert [case.patient for case in result.cases] == ["P", "P", "img/é.png"]
 
 
 def test_workbook_with_two_label_sheets_needs_one_named(labelled, tmp_path):
