@@ -1,10 +1,10 @@
 """The base of every settings object and stored record."""
 
-from typing import Literal
-
 from pydantic import BaseModel, ConfigDict
 
-Modality = Literal["ct", "xray"]
+from shared.names import BackboneName, Modality, RecipeName
+
+__all__ = ["BackboneName", "Modality", "RecipeName", "Record"]
 
 
 class Record(BaseModel):

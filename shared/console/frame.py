@@ -6,12 +6,16 @@ import traceback
 from pathlib import Path
 
 import typer
+import typer.core
 
 from shared.console.messages import note
 from shared.errors import Refusal
 
 DISCLAIMER = "Research software, not a medical device."
 SOME_CASES_FAILED = 3
+
+# Otherwise typer escapes plain help as if it were rich markup, and imports rich to do so.
+typer.core.HAS_RICH = False
 
 
 def new_app(summary: str | None = None) -> typer.Typer:

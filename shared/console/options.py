@@ -1,9 +1,11 @@
 """Options that several commands take."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
+
+from shared.names import Modality, RecipeName
 
 Data = Annotated[
     Path | None,
@@ -19,7 +21,7 @@ Labels = Annotated[
     ),
 ]
 ModalityName = Annotated[
-    Literal["ct", "xray"] | None,
+    Modality | None,
     typer.Option("--modality", case_sensitive=False, help="Needed for PNG, JPEG and TIFF."),
 ]
 HuOffset = Annotated[
@@ -37,7 +39,20 @@ Columns = Annotated[
 LabelMap = Annotated[
     list[str] | None,
     typer.Option(
-        "--map", metavar="LABEL=CLASS", help="Read a label as a class, as in 1=covid. Repeatable."
+        "--map",
+        metavar="LABEL=CLASS",
+        help="Read a label as a class, as in 1=covid; LABEL= drops it. Also takes a mapping file, "
+        "or nih-chestxray14. Repeatable.",
+    ),
+]
+Recipe = Annotated[
+    RecipeName, typer.Option(help="default is ours, paper is CP3Net as published, shot is SHOT++.")
+]
+Freeze = Annotated[
+    bool | None,
+    typer.Option(
+        "--freeze/--no-freeze",
+        help="Leave the backbone as it is, which is far faster. Default: as the recipe says.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
