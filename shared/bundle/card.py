@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shared.bundle.shortcuts import ShortcutCheck
 from shared.schema import Record
 
 NOT_STATED = "not stated"
@@ -32,3 +33,4 @@ class HeldOutResults(Record):
 class ModelCard(Record):
     statements: Statements = Statements()
     held_out: HeldOutResults | None = None
+    shortcuts: ShortcutCheck | None = None

@@ -5,10 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from shared.bundle.card import ModelCard
+from shared.bundle.fit import Calibration, FitReference
 from shared.bundle.local import LocalFindings
 from shared.bundle.privacy import Privacy
 from shared.networks.catalogue import NetworkSpec
-from shared.schema import Modality, Record
+from shared.schema import Modality, RecipeName, Record
 
 MOST_CLASSES = 256
 
@@ -39,11 +40,15 @@ class Manifest(Record):
     network: NetworkSpec
     classes: Annotated[tuple[ClassName, ...], Field(min_length=2, max_length=MOST_CLASSES)]
     preprocessing: Preprocessing
-    recipe: Literal["default", "paper", "shot", "covid-caps"] = "default"
+    recipe: RecipeName = "default"
+    calibration: Calibration | None = None
+    fit: FitReference | None = None
     card: ModelCard = ModelCard()
     privacy: Privacy = Privacy()
     sequence: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Rises with each bundle that this signer signs."""
+    earlier_keys: Annotated[tuple[Sha256, ...], Field(max_length=64)] = ()
+    """The fingerprints of the keys that this signer used before."""
     lineage: Lineage | None = None
     local: LocalFindings | None = None
 
@@ -53,4 +58,14 @@ class Manifest(Record):
             raise ValueError("class names repeat")
         if (self.lineage is None) != (self.local is None):
             raise ValueError("lineage and local findings come together")
+        if (self.network.normal_class or 0) >= len(self.classes):
+            raise ValueError("the normal class is not one of the classes")
+        if self.local and len(self.local.expected_mix) not in (0, len(self.classes)):
+            raise ValueError("the expected mix does not suit the classes")
+        if (
+            self.local
+            and self.local.confidence
+            and not self.local.confidence.suits(len(self.classes))
+        ):
+            raise ValueError("the local calibration does not suit the classes")
         return self

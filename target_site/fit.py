@@ -1,0 +1,142 @@
+"""Whether a model seems to fit each of a site's scanners, judged without labels."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shared.bundle.local import ScannerCheck
+from shared.bundle.manifest import Manifest
+from shared.compute.inference import Reading
+from shared.compute.likeness import MOST_COMPARED, Spread, discord
+from shared.errors import WrongUsage
+from shared.imaging.cases import Case
+from shared.sheets.classes import label_key
+from target_site.model import Model
+
+FEWEST_TO_CHECK = 10
+DOMINANT_SHARE = 0.9
+
+_MIX_TOLERANCE = 0.3
+_DISCORD_ALLOWANCE = 0.35
+_MOST_NOVEL_SHARE = 0.5
+
+Mix = tuple[float | None, ...]
+
+
+@dataclass(frozen=True)
+class SiteCheck:
+    scanners: tuple[ScannerCheck, ...]
+    centres: Tensor
+    """Each scanner's typical scan, from which later drift is measured."""
+    scale: Tensor
+    usable: Tensor
+    """Whether each case is familiar, and from a scanner that the model fits."""
+
+
+def expected_mix(stated: Mapping[str, float], classes: Sequence[str]) -> Mix:
+    """Each class's share, or None where it is neither stated nor implied."""
+    shares = {label_key(name): share for name, share in stated.items()}
+    keys = [label_key(name) for name in classes]
+    if unknown := [name for name in stated if label_key(name) not in keys]:
+        raise WrongUsage(
+            f'The expected mix names "{unknown[0]}", but the classes are {", ".join(classes)}.'
+        )
+    total = sum(shares.values())
+    if (
+        min(shares.values(), default=0) < 0
+        or total > 1.02
+        or (len(shares) == len(keys) and total < 0.98)
+    ):
+        raise WrongUsage(f"The expected shares add up to {total:.0%}. Make them add up to 100%.")
+    rest = max(0, 1 - total) if len(shares) == len(keys) - 1 else None
+    return tuple(shares.get(key, rest) for key in keys) if shares else ()
+
+
+def by_scanner(cases: Sequence[Case]) -> dict[str, Tensor]:
+    groups = defaultdict(list)
+    for index, case in enumerate(cases):
+        groups[case.details.scanner[:300]].append(index)
+    return {name: torch.tensor(groups[name]) for name in sorted(groups)}
+
+
+def novel(model: Model, summaries: Tensor) -> Tensor:
+    """Whether each scan is unlike the training data."""
+    if model.training_spread is None or model.manifest.fit is None:
+        return torch.zeros(len(summaries), dtype=torch.bool)
+    return model.training_spread.distances(summaries) > model.manifest.fit.novelty_limit
+
+
+def check_site(model: Model, cases: Sequence[Case], by_source: Reading, mix: Mix) -> SiteCheck:
+    summaries, predicted = by_source.summaries, by_source.scores.argmax(dim=1)
+    scale = (model.training_spread or Spread.of(summaries)).scale
+    familiar = ~novel(model, summaries)
+    checks, centres, usable = [], [], torch.zeros_like(familiar)
+    for name, every in by_scanner(cases).items():
+        kept = every[familiar[every]]
+        if len(kept) < (1 - _MOST_NOVEL_SHARE) * len(every):
+            objection, kept = "most of its scans are unlike the training data", every
+        else:
+            objection = _objection(model.manifest, summaries[kept], scale, predicted[kept], mix)
+        usable[kept] = not objection
+        centre = Spread.of(summaries[kept]).mean
+        # A scan lies further from a centre that it had no part in.
+        unseen = (len(kept) / max(1, len(kept) - 1)) ** 2
+        distances = (unseen * Spread(centre, scale).distances(summaries[kept])).clamp(min=1e-3)
+        centres.append(centre)
+        checks.append(
+            ScannerCheck(
+                name=name,
+                cases=len(every),
+                objection=objection,
+                commonest_share=predicted[kept].bincount().max().item() / len(kept),
+                drift_limit=round(distances.quantile(0.9).item() * 1.05, 4),
+                lone_drift_limit=round(distances.max().item() * 1.25, 4),
+            )
+        )
+    return SiteCheck(tuple(checks), torch.stack(centres), scale, usable)
+
+
+def mix_objection(classes: Sequence[str], predicted: Tensor, mix: Mix) -> str:
+    """A model that has learnt the wrong thing tends to give one answer to everyone."""
+    shares = (predicted.bincount(minlength=len(classes)) / len(predicted)).tolist()
+    stated = [share for share in mix if share is not None]
+    chance = len(predicted) ** -0.5
+    for name, share, expected in zip(classes, shares, mix or [None] * len(classes), strict=True):
+        said = f'it calls {share:.0%} of the scans "{name}"'
+        if expected is not None and abs(share - expected) > max(_MIX_TOLERANCE, chance):
+            return f"{said}, where {expected:.0%} are expected"
+        if share >= DOMINANT_SHARE and expected is None:
+            return f"{said}; if that is right for this site, say so with --expect"
+        if share >= DOMINANT_SHARE and stated and expected is not None and expected < 0.75:
+            return f"{said}, where {expected:.0%} are expected"
+    return ""
+
+
+def _objection(
+    manifest: Manifest, summaries: Tensor, scale: Tensor, predicted: Tensor, mix: Mix
+) -> str:
+    if manifest.fit is None:
+        return "the source had too few patients to say what its scans look like"
+    if len(predicted) < FEWEST_TO_CHECK:
+        return f"there are too few scans to check: {len(predicted)}, of {FEWEST_TO_CHECK} needed"
+    if objection := mix_objection(manifest.classes, predicted, mix):
+        return objection
+    curve = manifest.fit.discord
+    if not curve:
+        return ""
+    size = min(len(predicted), MOST_COMPARED)
+    at_source = float(
+        np.interp(np.log(size), np.log([it.cases for it in curve]), [it.value for it in curve])
+    )
+    here = discord(summaries, scale, predicted)
+    minority = len(predicted) - int(predicted.bincount().max())
+    if here > at_source + _DISCORD_ALLOWANCE * (1 - at_source) + 1 / max(1, minority) ** 0.5:
+        return (
+            f"it gives look-alike scans different classes {here:.0%} as often as chance would, "
+            f"against {at_source:.0%} at the source"
+        )
+    return ""
