@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shared.console.frame import SOME_CASES_FAILED, new_app
-from shared.console.messages import listing, note, say
+from shared.console.messages import listing, note, say, table
 from shared.console.options import Columns, Data, HuOffset, Json, LabelMap, Labels, ModalityName
 from shared.errors import Refusal
 from shared.storage.home import Role
@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 
 Previews = Annotated[
     Path | None,
-    typer.Option(
-        metavar="DIR", help="Write each used image as the PNG that the network would see."
-    ),
+    typer.Option(metavar="DIR", help="Write each used image as the network would see it."),
 ]
 
 
@@ -98,14 +96,13 @@ def _summary(survey: "Survey", previews: Path | None, *, files_listed: bool) -> 
 
 def _details(survey: "Survey") -> Iterable[str]:
     studies = [
-        f"{each.case.details.accession or each.case.id}: series {each.case.details.series or '?'}"
-        f" {each.case.details.view}".rstrip()
-        + f", images: {each.images}"
+        (case.details.accession or case.id, case.details.series, case.details.view, each.images)
         for each in survey.cases
-        if each.case.source.kind == "dicom" and not each.failure
+        if (case := each.case).source.kind == "dicom" and not each.failure
     ]
+    header = ("Accession or UID", "Series", "View", "Images")
     sections = {
-        "Studies": studies,
+        "Studies": table(header, studies).splitlines() if studies else [],
         "To be reviewed": _by_reason((each.case.id, each.concern) for each in survey.cases),
         **{
             status.capitalize(): _by_reason(
@@ -129,5 +126,5 @@ def _by_reason(pairs: Iterable[tuple[str, str]]) -> list[str]:
             groups.setdefault(reason.partition(":")[0], []).append((name, reason))
     lines = []
     for (name, reason), *others in sorted(groups.values(), key=len, reverse=True):
-        lines.append(f"{name}{f' and {len(others):,} more' if others else ''}: {reason}")
+        lines.append(f"{reason} ({name}{f' and {len(others):,} more' if others else ''})")
     return lines

@@ -14,7 +14,7 @@ from shared.imaging.options import ReadOptions, wrong_modality
 from shared.imaging.sources import Source
 from shared.imaging.walking import Finding, Listed, sniff, walk
 
-_HEADER_VERSION = 1
+_HEADER_VERSION = 2
 """Raised whenever a header would be read or judged differently."""
 _BATCH = 32
 

@@ -33,7 +33,7 @@ def rescale(stored: NDArray[Any], slope: float = 1, intercept: float = 0) -> Hou
 
 def check_slice(values: Hounsfield) -> None:
     few = np.ascontiguousarray(sample(values))
-    if not np.isfinite(few).all():
+    if not np.isfinite(values).all():
         raise Unreadable("some of its pixels are not numbers")
     too_dense = _share(few > _DENSEST_BONE) > _MOST_METAL
     # With the intercept lost, air reads as water and flesh as bone.

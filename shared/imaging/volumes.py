@@ -30,6 +30,8 @@ class Volume:
     """Each slice's place within its file."""
     thickness: float | None = None
     dicom: bool = False
+    rescaled: bool = False
+    """Whether the header says how stored values become Hounsfield units."""
     concern: str = ""
 
 
@@ -70,7 +72,7 @@ def lung_slabs(volume: Volume, preprocessing: Preprocessing) -> Pixels:
         maps.append(shrink_slice(mean, _MAP_SIDE))
     _check_none_lost(volume, blank)
     coarse = np.stack(maps)
-    check_volume(coarse, stated=volume.dicom)
+    check_volume(coarse, stated=volume.rescaled)
 
     middles = [group[len(group) // 2] for group in groups]
     lungs = find_lungs(coarse, np.array(volume.positions)[middles])

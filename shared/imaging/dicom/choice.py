@@ -1,16 +1,15 @@
 """Which of a study's suitable series, passes or views is the one to read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from shared.imaging.dicom.passes import Pass, position
 from shared.imaging.dicom.records import Frame, Series
 from shared.imaging.dicom.syntaxes import syntax_problem
-from shared.imaging.spacing import SLAB_MM, usual_step
+from shared.imaging.spacing import SLAB_MM, gaps, usual_step
 
-_LUNG_LENGTH_MM = 250
-_NEARLY = 0.8
-_EXPIRATION = re.compile(r"\bEXP(IR\w*)?\b|\bPRONE\b|\bMIN?I?P\b", re.IGNORECASE)
+_LUNG_LENGTH_MM = 300
+_SIDE_STUDY = re.compile(r"\bEXP(IR\w*)?\b|\bPRONE\b|\bMIN?I?P\b", re.IGNORECASE)
 _LUNG_KERNEL = re.compile(r"LUNG|\b[BI][A-Z]?[5-8]\d|\bFC5\d|\bY[A-C]\b", re.IGNORECASE)
 
 
@@ -20,13 +19,27 @@ def problem_of(frame: Frame) -> str:
 
 def choose(candidates: list[Pass], preferred: Sequence[str]) -> Pass:
     """The site's preference decides. Then CT goes before X-ray, and ties go to the first."""
-    ranks = [_preference(each[0].frame.series, preferred) for each in candidates]
-    best = min(ranks)
-    candidates = [each for each, rank in zip(candidates, ranks, strict=True) if rank == best]
-    if stacks := [each for each in candidates if each[0].frame.series.modality == "ct"]:
-        enough = _NEARLY * min(max(map(_coverage, stacks)), _LUNG_LENGTH_MM)
-        return max(stacks, key=lambda stack: _ct_merit(stack, enough))
-    return max(candidates, key=lambda views: _xray_merit(views[0].frame))
+    candidates = _best(candidates, lambda each: -_preference(each[0].frame.series, preferred))
+    stacks = [each for each in candidates if each[0].frame.series.modality == "ct"]
+    if not stacks:
+        return max(candidates, key=lambda views: _xray_merit(views[0].frame))
+    # A few slices, such as a bolus tracker's, lose whatever they are called.
+    stacks = _longest(stacks, 0.4)
+    stacks = _best(stacks, lambda stack: stack[0].frame.series.chest)
+    stacks = _best(stacks, lambda stack: not _SIDE_STUDY.search(stack[0].frame.series.description))
+    # The chest is above the abdomen.
+    stacks = _best(stacks, lambda stack: position(stack[0]), slack=_LUNG_LENGTH_MM / 2)
+    return max(_longest(stacks, 0.85), key=_ct_merit)
+
+
+def _best(candidates: list[Pass], merit: Callable[[Pass], float], slack: float = 0) -> list[Pass]:
+    least = max(map(merit, candidates)) - slack
+    return [each for each in candidates if merit(each) >= least]
+
+
+def _longest(stacks: list[Pass], share: float) -> list[Pass]:
+    enough = share * min(max(map(_coverage, stacks)), _LUNG_LENGTH_MM)
+    return [stack for stack in stacks if _coverage(stack) >= enough]
 
 
 def _preference(series: Series, preferred: Sequence[str]) -> int:
@@ -54,21 +67,16 @@ def _coverage(stack: Pass) -> float:
     return len(stack) * min(_step(stack), max(2 * thickness, SLAB_MM))
 
 
-def _ct_merit(stack: Pass, enough: float) -> tuple[float, ...]:
+def _ct_merit(stack: Pass) -> tuple[float, ...]:
     first = stack[0].frame
     series = first.series
     return (
-        _coverage(stack) >= enough,
-        series.chest,
-        not _EXPIRATION.search(series.description),
         not any(problem_of(each.frame) for each in stack),
+        not gaps([position(each) for each in stack]),
         not series.derived,
         not first.lossy,
         bool(_LUNG_KERNEL.search(f"{series.kernel} {series.description}")),
-        # The chest is above the abdomen, and a few millimetres say nothing.
-        round(position(stack[0]) / 100),
         -abs(round(_step(stack), 1) - SLAB_MM),
-        len(stack),
     )
 
 

@@ -1,7 +1,6 @@
 """Opening DICOM, with or without a preamble or file meta, and inflating only within the limit."""
 
 import io
-import math
 import zlib
 from collections.abc import Set
 from dataclasses import dataclass
@@ -18,6 +17,8 @@ from pydicom.multival import MultiValue
 from shared.imaging.limits import check_unpacked
 
 _PIXEL_DATA = 0x7FE00010
+_ITEM = b"\xfe\xff\x00\xe0"
+_ABSURD = 1e15
 _MOST_REMEMBERED = 4096
 _texts: dict[object, str] = {}
 
@@ -72,6 +73,15 @@ def _open(path: Path, tags: Set[int] | None, *, stop_at_pixels: bool) -> Opened:
     return Opened(dataset, meta, uid.UID(syntax or uid.ExplicitVRLittleEndian), pixels)
 
 
+def ends_within_fragments(path: Path, start: int) -> bool:
+    """Whether a file stops before the end of the compressed pixel data that begins at `start`."""
+    with path.open("rb") as file:
+        file.seek(start)
+        while (head := file.read(8)).startswith(_ITEM):
+            file.seek(int.from_bytes(head[4:], "little"), io.SEEK_CUR)
+    return len(head) < 8
+
+
 def _inflate(file: BinaryIO) -> BinaryIO:
     """Count before keeping anything, so that a bomb costs no memory."""
     start, size = file.tell(), 0
@@ -116,7 +126,7 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
         values = [float(part) for part in text(dataset, keyword).split("\\")]
     except ValueError:
         return []
-    return values if all(map(math.isfinite, values)) else []
+    return values if all(abs(value) < _ABSURD for value in values) else []
 
 
 def number(dataset: Dataset, keyword: str) -> float | None:

@@ -8,7 +8,15 @@ from pydicom import uid
 from pydicom.datadict import keyword_dict
 from pydicom.dataset import Dataset
 
-from shared.imaging.dicom.file import Opened, item, number, numbers, open_header, text
+from shared.imaging.dicom.file import (
+    Opened,
+    ends_within_fragments,
+    item,
+    number,
+    numbers,
+    open_header,
+    text,
+)
 from shared.imaging.dicom.geometry import place_slice, turn_radiograph
 from shared.imaging.dicom.records import Frame, Series
 from shared.imaging.dicom.suitability import CHEST, Traits, frontal_view, judge
@@ -24,11 +32,13 @@ _KEYWORDS = """
     PixelPaddingValue PixelRepresentation RescaleIntercept RescaleSlope Rows SOPClassUID
     SOPInstanceUID SamplesPerPixel SeriesDescription SeriesInstanceUID SeriesNumber
     SharedFunctionalGroupsSequence SliceLocation SliceThickness SpecificCharacterSet StationName
-    StudyDate StudyInstanceUID TemporalPositionIdentifier ViewCodeSequence ViewPosition
+    StudyDate StudyDescription StudyInstanceUID TemporalPositionIdentifier ViewCodeSequence
+    ViewPosition
 """
 _TAGS = frozenset(keyword_dict[keyword] for keyword in _KEYWORDS.split())
 _RAW = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _YEARS = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0, "": 1.0}
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 _CUT_SHORT = "the file is cut short; export it again"
 
 
@@ -59,6 +69,8 @@ def read_frames(path: Path) -> list[Frame]:
         check_size(rows, columns, count, depth)
         start, length = opened.pixels
         if raw and min(length, size - start) < rows * columns * count * depth:
+            raise Unreadable(_CUT_SHORT)
+        if length == _UNDEFINED_LENGTH and ends_within_fragments(path, start):
             raise Unreadable(_CUT_SHORT)
     except Unreadable as error:
         problem, count = str(error), 1
@@ -140,6 +152,7 @@ def _series(opened: Opened, view: _View, axial: bool | None, *, rescaled: bool) 
         body_part=text(dataset, "BodyPartExamined").upper()
         or _meaning(view.within("FrameAnatomySequence"), "AnatomicRegionSequence"),
         description=description.upper().replace("_", " "),
+        study_description=text(dataset, "StudyDescription").upper(),
         view=text(dataset, "ViewPosition").upper() or _meaning(dataset, "ViewCodeSequence"),
         row_direction=text(dataset, "PatientOrientation")[:1].upper(),
         colour=text(dataset, "PhotometricInterpretation")[:4] not in ("MONO", ""),

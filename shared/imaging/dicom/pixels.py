@@ -49,6 +49,7 @@ def read_volume(files: Sequence[Path], source: Source) -> Volume:
         [plane.frame for plane in planes],
         source.thickness,
         dicom=True,
+        rescaled=bool(planes[0].intercept),
         concern=source.concern,
     )
 

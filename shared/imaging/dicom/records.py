@@ -32,6 +32,8 @@ class Series(NamedTuple):
     """Why it is no scan of a kind that is read."""
     unsuited: str
     """Why it is a scan, but not the one wanted. Naming its UID overrules this."""
+    other_part: str
+    """The body part, if it is not the chest."""
     concern: str
 
 

@@ -64,11 +64,12 @@ def _study(
 
 
 def _skip(series: Series, options: ReadOptions) -> str:
-    return (
-        series.unusable
-        or ("" if series.uid in options.series else series.unsuited)
-        or wrong_modality(series.modality, options.modality)
-    )
+    unsuited = series.unsuited
+    if series.other_part and series.other_part not in map(str.upper, options.body_parts):
+        unsuited = f"body part {series.other_part}, not the chest"
+    if series.uid in options.series:
+        unsuited = ""
+    return series.unusable or unsuited or wrong_modality(series.modality, options.modality)
 
 
 def _drop_duplicates(frames: Pass, skipped: dict[str, str]) -> Pass:

@@ -51,6 +51,7 @@ class Traits(NamedTuple):
     manufacturer: str
     body_part: str
     description: str
+    study_description: str
     view: str
     row_direction: str
     colour: bool
@@ -62,6 +63,7 @@ class Verdict(NamedTuple):
     modality: Modality | None = None
     unusable: str = ""
     unsuited: str = ""
+    other_part: str = ""
     concern: str = ""
 
 
@@ -83,7 +85,8 @@ def judge(traits: Traits) -> Verdict:
         return Verdict(unusable=f"modality {traits.modality}, not CT or X-ray")
     if _LOCALIZER.search(traits.image_type):
         return Verdict(modality, "a localizer")
-    return _judge_ct(traits) if modality == "ct" else _judge_xray(traits)
+    verdict = _judge_ct(traits) if modality == "ct" else _judge_xray(traits)
+    return verdict._replace(other_part="" if _holds_chest(traits, modality) else traits.body_part)
 
 
 def frontal_view(view: str) -> str:
@@ -114,10 +117,6 @@ def _judge_ct(traits: Traits) -> Verdict:
         return Verdict("ct", "a localizer")
     if traits.axial is False:
         return Verdict("ct", "a coronal, sagittal or oblique reformat, not axial")
-    # A scan of chest and abdomen is often coded as the abdomen alone.
-    rescued = "ABD" in traits.body_part and CHEST.search(traits.description)
-    if not rescued and (reason := _other_part(traits)):
-        return Verdict("ct", unsuited=reason)
     if match := _PROJECTION.search(traits.image_type):
         return Verdict("ct", unsuited=f"a computed view ({match[0]}), not plain slices")
     return Verdict("ct")
@@ -126,8 +125,6 @@ def _judge_ct(traits: Traits) -> Verdict:
 def _judge_xray(traits: Traits) -> Verdict:
     if _SCREEN.search(traits.image_type):
         return Verdict("xray", "a dose screen or other screen capture")
-    if reason := _other_part(traits):
-        return Verdict("xray", unsuited=reason)
     if _SIDEWAYS.search(traits.view):
         return Verdict("xray", unsuited=f"not a frontal view ({traits.view})")
     if not frontal_view(traits.view):
@@ -140,8 +137,9 @@ def _judge_xray(traits: Traits) -> Verdict:
     return Verdict("xray")
 
 
-def _other_part(traits: Traits) -> str:
+def _holds_chest(traits: Traits, modality: Modality) -> bool:
     part = traits.body_part
-    if part in _UNSTATED or CHEST.search(part) or _INCLUDES_CHEST.search(part):
-        return ""
-    return f"body part {part}, not the chest"
+    if modality == "ct" and "ABD" in part:
+        # A scan of chest and abdomen is often coded as the abdomen alone.
+        part = f"{part} {traits.description} {traits.study_description}"
+    return bool(part in _UNSTATED or CHEST.search(part) or _INCLUDES_CHEST.search(traits.body_part))

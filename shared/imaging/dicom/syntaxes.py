@@ -19,8 +19,8 @@ def syntax_problem(syntax: str, bits: int) -> str:
         )
     if syntax in _READABLE:
         return ""
-    from pydicom.uid import UID
+    from pydicom import config, uid
 
-    known = UID(syntax)
+    known = uid.UID(syntax, validation_mode=config.IGNORE)
     state = "retired" if known.name != syntax and known.is_retired else "not supported"
     return f"transfer syntax {known.name} ({syntax}) is {state}; export it uncompressed"
