@@ -30,13 +30,28 @@ with atheris.instrument_imports(include=["shared"]):
 
 WORK = Path(__file__).parent / "work" / "fuzz_bundle"
 KEY = ec.derive_private_key(1, ec.SECP256R1())
+SCORE = {"balanced_accuracy": 0.8, "low": 0.7, "high": 0.9}
 SOURCE = Manifest(
     network=NetworkSpec(backbone="tiny"),
     classes=("covid", "normal"),
     preprocessing=Preprocessing(modality="ct"),
+    calibration={"temperature": 1.5},
+    fit={"novelty_limit": 2, "discord": [{"cases": 20, "value": 0.5}]},
+    card={
+        "held_out": {"patients": 20, "accuracy": 0.9, "balanced_accuracy": 0.9, "auc": 0.9},
+        "shortcuts": {"chance": 0.5, "measured": [{"factors": ["view"], **SCORE}]},
+    },
+    earlier_keys=["c" * 64],
+)
+LABELS = {"cases": 20, "patients": 20, "supports_use": True, **SCORE}
+LOCAL = LocalFindings(
+    expected_mix=[0.5, None],
+    scanners=[{"name": "CT 1", "cases": 20, "labels": LABELS}],
+    labels=LABELS,
+    confidence={"patients": 20, "temperature": 1, "biases": [0, 0]},
 )
 ADAPTED = SOURCE.model_copy(
-    update={"lineage": Lineage(parent="a" * 64, root_signer="b" * 64), "local": LocalFindings()}
+    update={"lineage": Lineage(parent="a" * 64, root_signer="b" * 64), "local": LOCAL}
 )
 
 

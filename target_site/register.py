@@ -65,7 +65,7 @@ class Register:
         parent = self.models.get(lineage.parent) if lineage else None
         release = Release(
             identity=lineage.parent if lineage else bundle.identity,
-            keys=(lineage.root_signer,) if lineage else (bundle.signer,),
+            keys=(lineage.root_signer,) if lineage else (bundle.signer, *manifest.earlier_keys),
             modality=manifest.preprocessing.modality,
             sequence=0 if lineage else manifest.sequence,
         )

@@ -75,8 +75,8 @@ def byte_counts(bundle: Bundle) -> dict[str, int]:
 
 
 def aggregate_names(bundle: Bundle) -> list[str]:
-    """The tensors that are statistics of patients, not weights."""
-    return [name for name in bundle.tensors if "aggregate" in name.split(".")]
+    """The tensors that are no part of the network: what was pooled over a site's patients."""
+    return [name for name in bundle.tensors if name.startswith(("aggregate.", "local."))]
 
 
 def _verified(bundle: Bundle) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from shared.bundle.faults import BadBundle
 Bytes = bytes | memoryview
 
 WEIGHTS, MANIFEST, SIGNATURE = "model.safetensors", "manifest.json", "model.sig"
-MOST_BYTES = {WEIGHTS: 512 * 2**20, MANIFEST: 2**20, SIGNATURE: 4096}
+MOST_BYTES = {WEIGHTS: 512 * 2**20, MANIFEST: 4 * 2**20, SIGNATURE: 4096}
 """The members, in their order, with their limits."""
 
 # The field that zipalign uses. It starts the weights at byte 64, so tensors are read in place.

@@ -8,7 +8,7 @@ from shared.bundle.archive import MANIFEST, MOST_BYTES
 from shared.bundle.faults import BadBundle
 from shared.bundle.manifest import Manifest
 
-MOST_VALUES = 10_000
+MOST_VALUES = 25_000
 
 
 def encode(manifest: Manifest) -> bytes:

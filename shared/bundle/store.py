@@ -14,6 +14,7 @@ from shared.bundle.signed import Bundle, short, sign_bundle
 from shared.bundle.weights import Tensors
 from shared.console.messages import note
 from shared.errors import Refusal
+from shared.keys.keyring import known_keys
 from shared.keys.private import own_key, signing_key
 from shared.keys.public import PublicKey
 from shared.schema import Record
@@ -22,6 +23,7 @@ from shared.storage.home import Home
 from shared.storage.records import load_record, save_record
 
 _BLOCK_BYTES = 2**20
+_MOST_EARLIER_KEYS = 64
 
 
 class _LastSigned(Record):
@@ -52,6 +54,9 @@ def issue(home: Home, manifest: Manifest, tensors: Tensors) -> Bundle:
     """Sign under the site's next sequence number, and keep a copy. Signing the last bundle's
     contents again gives the same bytes, so a command that is run again uses up no number."""
     key = signing_key(home)
+    signer = PublicKey(key.public_key()).fingerprint
+    earlier = [name for name, known in known_keys(home).items() if known.own and name != signer]
+    manifest = manifest.model_copy(update={"earlier_keys": tuple(earlier[-_MOST_EARLIER_KEYS:])})
 
     def signed(sequence: int) -> Bundle:
         try:

@@ -171,9 +171,9 @@ SIGNED_BUT_MALFORMED = {
     "another network": ("header", lambda: _manifest(classes=["a", "b", "c"])),
     "later version": ("format version", lambda: _manifest(format_version=2, added=1)),
     "number as text": ("spelt", lambda: _manifest(sequence="0")),
-    "huge manifest": ("limit", lambda: signed_members(WEIGHTS, MANIFEST + b" " * 2**20)),
+    "huge manifest": ("limit", lambda: signed_members(WEIGHTS, MANIFEST + b" " * 2**22)),
     "deep manifest": ("schema", lambda: signed_members(WEIGHTS, b"[" * 1_000_000)),
-    "many faults": ("schema", lambda: _manifest(classes=[0] * 9_000)),
+    "many faults": ("schema", lambda: _manifest(classes=[0] * 24_000)),
     "many unknown fields": ("limit", lambda: _manifest(**{f"k{n}": 0 for n in range(50_000)})),
     "text in keyid": ("more", lambda: with_envelope(ENVELOPE.replace(b'id":""', b'id":"Maria"'))),
     "huge signature": ("limit", lambda: with_envelope(ENVELOPE + b" " * 5000)),
@@ -196,7 +196,7 @@ def test_a_correctly_signed_but_malformed_bundle_fails_in_bounded_memory(audited
         tracemalloc.stop()
     assert cause in problem
     assert "Maria" not in problem
-    assert peak < len(content) + 8 * 2**20
+    assert peak < len(content) + 20 * 2**20
 
 
 def test_a_huge_file_is_refused_without_being_read(tmp_path):
