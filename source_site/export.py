@@ -57,7 +57,7 @@ def export(
     facts = {"model": bundle.identity, "sequence": bundle.manifest.sequence, "key": bundle.signer}
     ledger.record(home, "exported", run=finished.id, **facts)
     key_path = out.with_suffix(".pub")
-    store.write_output(home, out, bundle.content, public=True)
+    store.write_output(home, out, bundle.content)
     store.write_output(home, key_path, bundle.key.pem, public=True)
     return Export(finished.id, bundle, out, key_path)
 

@@ -71,8 +71,7 @@ def _claimed(bundle: Bundle) -> list[str]:
     for title, members in sections.items():
         rows = [(claim.place, _value(claim.value)) for claim in members]
         lines += _section(title.capitalize(), _columns(rows))
-    findings = plain_words(bundle.manifest)
-    return lines + (_section("In plain words", quoted(findings)) if findings else [])
+    return lines + _section("In plain words", quoted(plain_words(bundle.manifest)))
 
 
 def _section(title: str, lines: list[str]) -> list[str]:

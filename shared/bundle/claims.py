@@ -26,14 +26,18 @@ def free_text(manifest: Manifest) -> dict[str, str]:
     return {claim.place: str(claim.value) for claim in claims(manifest) if claim.is_free_text}
 
 
-def plain_words(record: BaseModel, place: str = "") -> dict[str, str]:
+def plain_words(manifest: Manifest) -> dict[str, str]:
     """What the parts of a manifest that have a `describe` method say of themselves."""
+    return {"card.shortcuts": "No check for shortcuts is stated."} | dict(_described("", manifest))
+
+
+def _described(place: str, record: BaseModel) -> Iterator[tuple[str, str]]:
     if describe := getattr(record, "describe", None):
-        return {place: describe()}
-    parts = (
-        (f"{place}.{name}".lstrip("."), it) for name, it in record if isinstance(it, BaseModel)
-    )
-    return {at: text for name, part in parts for at, text in plain_words(part, name).items()}
+        yield place, describe()
+        return
+    for name, part in record:
+        if isinstance(part, BaseModel):
+            yield from _described(f"{place}.{name}".lstrip("."), part)
 
 
 def _walk(place: str, value: object, kind: object) -> Iterator[Claim]:

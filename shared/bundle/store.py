@@ -14,7 +14,7 @@ from shared.bundle.signed import Bundle, short, sign_bundle
 from shared.bundle.weights import Tensors
 from shared.console.messages import note
 from shared.errors import Refusal
-from shared.keys.keyring import known_keys
+from shared.keys.keyring import find_key, known_keys
 from shared.keys.private import own_key, signing_key
 from shared.keys.public import PublicKey
 from shared.schema import Record
@@ -89,8 +89,8 @@ def write_output(home: Home, path: Path, content: bytes, *, public: bool = False
         write_file(path, content, public=public)
 
 
-def export_key(home: Home, path: Path) -> PublicKey:
-    key = own_key(home).public
+def export_key(home: Home, path: Path, which: str | None = None) -> PublicKey:
+    key = (find_key(home, which) if which else own_key(home)).public
     write_output(home, path, key.pem, public=True)
     return key
 

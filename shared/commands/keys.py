@@ -15,9 +15,8 @@ from shared.storage.home import Home, Role
 if TYPE_CHECKING:
     from shared.keys.keyring import Key
 
-WhichKey = Annotated[
-    str, typer.Argument(metavar="KEY", help="The start of a fingerprint, or a .pub file.")
-]
+_KEY = typer.Argument(metavar="KEY", help="The start of a fingerprint, or a .pub file.")
+WhichKey = Annotated[str, _KEY]
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Goes into the site's log.")]
 
 
@@ -69,17 +68,23 @@ def commands(role: Role) -> typer.Typer:
         print_keys(home, known_keys(home).values(), as_json)
 
     @keys.command(epilog=example(f"{prefix} export --out {role}.pub"))
-    def export(out: Annotated[Path, typer.Option(metavar="FILE")] = Path(f"{role}.pub")) -> None:
-        """Write the public half of the signing key, for an auditor or another site."""
+    def export(
+        key: Annotated[str | None, _KEY] = None,
+        out: Annotated[Path, typer.Option(metavar="FILE")] = Path(f"{role}.pub"),
+    ) -> None:
+        """Write a public key, by default that of the signing key."""
         from shared.bundle.store import export_key
 
-        say(f"Wrote {out}. Fingerprint: {export_key(Home.of(role), out).fingerprint}")
+        say(f"Wrote {out}. Fingerprint: {export_key(Home.of(role), out, key).fingerprint}")
 
     @keys.command(epilog=example(f"{prefix} protect"))
     def protect(
         remove: Annotated[bool, typer.Option("--remove", help="Remove the passphrase.")] = False,
     ) -> None:
-        """Set or change the signing key's passphrase, typed twice or piped in."""
+        """Set or change the signing key's passphrase.
+
+        Type it twice, or pipe it in.
+        """
         from shared.keys import passphrases, private
 
         home = Home.of(role)

@@ -7,7 +7,7 @@ import typer
 
 from shared.commands.keys import example
 from shared.console.frame import new_app
-from shared.console.messages import listing, note, say
+from shared.console.messages import listing, say
 from shared.console.options import Json
 from shared.console.quoting import one_line
 from shared.errors import Refusal
@@ -55,7 +55,8 @@ def commands(role: Role) -> typer.Typer:
                 f"{ledger.log_file(home)} was changed after it was written:\n"
                 f"{listing(verdict.problems)}\nKeep it as evidence, and compare it with a backup."
             )
-        note(f"The chain is intact. Entries: {verdict.entries:,}. Last hash: {verdict.last}")
+        if not as_json:
+            say(f"The chain is intact. Entries: {verdict.entries:,}. Last hash: {verdict.last}")
 
     return app
 

@@ -27,5 +27,5 @@ def quoted(texts: Mapping[str, str]) -> list[str]:
         wrapped = textwrap.wrap(
             one_line(text), _WIDTH, drop_whitespace=False, break_on_hyphens=False
         )
-        lines += [f"  {title}", *(f"    | {line}" for line in wrapped)]
+        lines += [f"  {title}", *(f"    | {line}" for line in wrapped or [""])]
     return lines

@@ -94,7 +94,7 @@ def revoke(home: Home, which: str, reason: str = "not stated") -> Key:
     """Stop all that a key signed, and all adapted from that. `which` begins its fingerprint, or
     is its .pub file, which need not have been pinned."""
     with changing_keys(home) as keys:
-        key = _find(home, keys, which)
+        key = find_key(home, which)
         if not key.revoked:
             ledger.record(home, "revoked", key=key.fingerprint, reason=reason)
             use = "retired" if key.own else key.use
@@ -109,7 +109,8 @@ def describe_revoked(key: Key) -> str:
     return f"The key {key.fingerprint} was revoked here{when}."
 
 
-def _find(home: Home, keys: dict[str, Key], which: str) -> Key:
+def find_key(home: Home, which: str) -> Key:
+    keys = known_keys(home)
     if Path(which).is_file():
         public = PublicKey.read(Path(which))
         unpinned = Key(pem=public.pem.decode(), use="pinned", added=now())

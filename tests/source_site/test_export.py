@@ -51,6 +51,7 @@ def test_export_writes_only_the_runs_model_and_its_key(cli, home, trained):
     result, run = cli("source-site", "export"), trained[1]
     assert result.returncode == 0
     assert sorted(written()) == ["bundle.pt", "bundle.pub"]
+    assert Path("bundle.pt").stat().st_mode & 0o777 == 0o600
     stored = safetensors.numpy.load(members_of(written()["bundle.pt"])["model.safetensors"])
     np.testing.assert_equal(stored, run.tensors())
     assert run.id in result.stdout and audited().signer in result.stdout

@@ -138,7 +138,7 @@ def test_fields_that_a_later_schema_adds_are_found_and_sorted_into_text_or_not()
     values = [claim.value for claim in claims(Later())]
     assert values == ["ours", "a" * 64, "theirs", "Ward 3", 0.25, 0.25]
     assert free_text(Later()) == {"remark": "theirs", "by_site[0].key": "Ward 3"}
-    assert plain_words(Later()) == {"finding": "a quarter"}
+    assert plain_words(Later())["finding"] == "a quarter"
 
 
 def test_an_audit_needs_only_the_auditors_requirements(bundle):

@@ -110,6 +110,8 @@ def test_rotation_keeps_old_bundles_valid_and_destroys_the_old_private_key(cli, 
     assert states(cli, home.command, "keys") == {old.signer: "retired", new.signer: "signing"}
     assert (old.manifest.sequence, new.manifest.sequence) == (1, 2)
     assert open_trusted(home, Path("old.pt")).identity == old.identity
+    cli(home.command, "keys", "export", old.signer[:8], "--out", "retired.pub")
+    assert cli("bundle-audit", "old.pt", "--key", "retired.pub").returncode == 0
     files = [*home.root.glob("keys/*.pem")]
     assert [(it.stem, it.stat().st_mode & 0o777) for it in files] == [(new.signer, 0o600)]
 

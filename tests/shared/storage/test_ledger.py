@@ -87,7 +87,8 @@ def test_a_name_with_a_line_break_or_stray_bytes_stays_one_entry(cli, home):
     ledger.record(home, "scored", cases=["a\nb\u2028c", "caf\udce9.png"], folder=Path("\udcff"))
     result = cli("target-site", "log", "--last", "1")
     assert result.returncode == 0
-    assert len(result.stdout.splitlines()) == 1 and "udce9" in result.stdout
+    entry, verdict = result.stdout.splitlines()
+    assert "udce9" in entry and "intact" in verdict
 
 
 def test_the_log_tells_which_model_scored_a_case(cli, home):
