@@ -10,6 +10,7 @@ import json
 import shutil
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -65,9 +66,10 @@ def ours(folder: Path, modality: str) -> None:
 
 
 def theirs(paths: list[Path], modality: str, workers: int) -> Callable[[], object]:
+    reader = "PILReader" if paths[0].suffix == ".jpeg" else "PydicomReader"
     # Resizing comes before scaling, which is the cheaper order.
     steps = [
-        transforms.LoadImage(ensure_channel_first=True),
+        transforms.LoadImage(reader, ensure_channel_first=True),
         transforms.Resize((SIZE, SIZE, -1) if modality == "ct" else (SIZE, SIZE)),
         transforms.ScaleIntensityRange(-1350, 150, 0, 1, clip=True)
         if modality == "ct"
@@ -109,6 +111,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", module="monai")
     kinds = {
         "DICOM CT, 512 × 512": (ct_studies, "ct"),
         "DICOM X-ray, 1841 × 1955": (radiographs, "xray"),

@@ -13,6 +13,7 @@ from shared.imaging.isolation import CRASHED, ask, in_order
 from shared.imaging.options import ReadOptions, wrong_modality
 from shared.imaging.sources import Source
 from shared.imaging.walking import Finding, Listed, sniff, walk
+from shared.schema import Modality
 
 _HEADER_VERSION = 2
 """Raised whenever a header would be read or judged differently."""
@@ -32,7 +33,7 @@ def find_cases(data: Path, options: ReadOptions, index_folder: Path | None = Non
         if "frames" in finding:
             frames += (Located(name, Frame.from_json(each, known)) for each in finding["frames"])
             continue
-        found = "ct" if finding.get("kind") == "nifti" else None
+        found: Modality | None = "ct" if finding.get("kind") == "nifti" else None
         if reason := finding.get("skip") or wrong_modality(found, options.modality):
             entries.append(FileEntry(name, "skipped", "", reason))
             continue

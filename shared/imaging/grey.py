@@ -29,7 +29,7 @@ def sample(image: NDArray[Any]) -> NDArray[Any]:
 
 
 def window(values: NDArray[Any], low: float, high: float) -> Grey:
-    scaled = np.subtract(values, low, dtype=np.float32)
+    scaled: NDArray[np.float32] = np.subtract(values, low, dtype=np.float32)
     scaled *= 255 / (high - low)
     scaled += 0.5
     return scaled.clip(0, 255, out=scaled).astype(np.uint8)

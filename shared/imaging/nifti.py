@@ -60,7 +60,7 @@ def _open(path: Path) -> IO[bytes] | gzip.GzipFile:
 def _read_header(file: IO[bytes] | gzip.GzipFile) -> Any:
     """Extensions are left unread: they can be of any size."""
     block = file.read(540)
-    kind = nibabel.Nifti2Header if block[:4] in _NIFTI2_LENGTHS else nibabel.Nifti1Header
+    kind: Any = nibabel.Nifti2Header if block[:4] in _NIFTI2_LENGTHS else nibabel.Nifti1Header
     header = kind(block[: kind.sizeof_hdr])
     if (volumes := math.prod(header.get_data_shape()[3:])) != 1:
         raise Unreadable(f"it holds {volumes:,} volumes; save each to a file of its own")

@@ -2,11 +2,12 @@
 
 import faulthandler
 import os
+import re
 import sys
 import warnings
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from shared.imaging import wire
 from shared.imaging.limits import MOST_UNPACKED_BYTES, reason_for
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
 
 Reply = tuple[Any, bytes]
 
+# GDCM only prints these, and returns a garbled image. Sound files can have a few spare bytes.
+_JPEG_DAMAGE = re.compile(rb"Corrupt JPEG data: (premature end|bad Huffman|\d{3,} extraneous)")
+
 
 def main() -> None:
-    # Decoders print, so the replies move off standard output.
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    printed = _capture_output()
     warnings.simplefilter("ignore")
     _limit_resources()
     wire.send(replies, "ready")
@@ -34,7 +37,19 @@ def main() -> None:
         faulthandler.dump_traceback_later(seconds, exit=True)
         reply = _attempt(job, arguments)
         faulthandler.cancel_dump_traceback_later()
+        if _JPEG_DAMAGE.search(printed.read() or b"") and job == "pixels":
+            reply = {"failure": "its JPEG data is damaged; export it again"}, b""
         wire.send(replies, *reply)
+
+
+def _capture_output() -> IO[bytes]:
+    """Keep what native decoders print out of the replies, without ever making them wait."""
+    reading, writing = os.pipe()
+    for end in (reading, writing):
+        os.set_blocking(end, False)
+    for stream in (1, 2):
+        os.dup2(writing, stream)
+    return os.fdopen(reading, "rb", buffering=0)
 
 
 def _limit_resources() -> None:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import encaps, uid
 from pydicom.dataset import Dataset
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, pixel_array
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi
+from pydicom.pixels.utils import pixel_array
 
 from shared.imaging.dicom.file import item, number, open_header, open_whole, text
 from shared.imaging.grey import Grey, sample, stretch, value_range, window
@@ -101,7 +102,7 @@ def _windowed(dataset: Dataset, levels: NDArray[Any], seen: NDArray[Any], plane:
     def modality(stored: NDArray[Any]) -> NDArray[Any]:
         if "ModalityLUTSequence" in dataset:
             return apply_modality_lut(stored.astype(np.int64), dataset)
-        return stored * float(plane.slope) + plane.intercept
+        return np.asarray(stored * float(plane.slope) + plane.intercept)
 
     values = modality(levels)
     if item(dataset, "VOILUTSequence") is not None:

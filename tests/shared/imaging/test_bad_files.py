@@ -132,6 +132,12 @@ def test_jpeg_2000_whose_sign_disagrees_with_the_header_fails(tmp_path):
     assert "impossible" in load(tmp_path).reason
 
 
+def test_a_jpeg_stream_that_lost_a_disk_block_fails(reference_data, tmp_path):
+    content = (reference_data / "formats/torchxrayvision/Fake_MONOHR1.dcm").read_bytes()
+    (tmp_path / "a.dcm").write_bytes(content[:32768] + bytes(4096) + content[36864:])
+    assert "damaged" in load(tmp_path).reason
+
+
 def test_an_implant_is_not_impossible(tmp_path):
     volume = chest()
     volume[:, 48:54, 30:36] = 20000
@@ -175,16 +181,9 @@ def test_a_scan_of_the_other_modality_gives_no_pixels(tmp_path):
     assert result == Failure("an X-ray, where CT is wanted")
 
 
-@pytest.mark.parametrize(
-    "tags",
-    [
-        {"Rows": 20000, "Columns": 20000},
-        {"NumberOfFrames": 10**9},
-        {"Rows": 2000, "Columns": 2000, "NumberOfFrames": 1000},
-    ],
-)
-def test_oversized_dicom_is_refused_by_its_header(tmp_path, tags):
-    save(tmp_path, [radiograph(**tags)])
+@pytest.mark.parametrize(("side", "frames"), [(20000, 1), (64, 10**9), (2000, 1000)])
+def test_oversized_dicom_is_refused_by_its_header(tmp_path, side, frames):
+    save(tmp_path, [radiograph(Rows=side, Columns=side, NumberOfFrames=frames)])
     assert "over the limit" in fates(tmp_path)["000.dcm"][1]
 
 
