@@ -64,5 +64,16 @@ Steps = Annotated[int | None, typer.Option(min=1, metavar="N", help="Updates, in
 BatchSize = Annotated[int | None, typer.Option(min=2, metavar="N", help="Cases in each update.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="One seed gives one result.")]
 Report = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also write a self-contained HTML report.")
+    Path | None,
+    typer.Option(
+        metavar="FILE", dir_okay=False, help="Write an HTML report, which shows patients."
+    ),
+]
+ShareableReport = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", dir_okay=False, help="Write an HTML report of aggregates alone."),
+]
+ModelFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A source or adapted bundle. Default: the approved one."),
 ]

@@ -2,8 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MOST_POINTS = 60
 
 
 def roc_chart(truth: Integers, probabilities: Floats, classes: Sequence[str]) -> Picture:
@@ -27,7 +28,7 @@ def roc_chart(truth: Integers, probabilities: Floats, classes: Sequence[str]) ->
     def draw(axes: "Axes") -> None:
         for index in drawn:
             axes.plot(*roc_curve(truth == index, probabilities[:, index]))
-        _legend(axes, [classes[index] for index in drawn], "lower right")
+        _legend(axes, [classes[index] for index in drawn])
         _unit_square(axes, "1 - specificity", "Sensitivity")
 
     which = "the commonest classes" if np.count_nonzero(counts) > len(_COLOURS) else "each class"
@@ -52,15 +53,18 @@ def reliability_chart(truth: Integers, probabilities: Floats) -> Picture:
     )
 
 
-def learning_chart(curves: Mapping[str, Sequence[float]], unit: str = "Epoch") -> Picture:
-    def draw(axes: "Axes") -> None:
-        for values in curves.values():
-            axes.plot(range(1, len(values) + 1), values, marker="o" if len(values) < 20 else "")
-        _legend(axes, list(curves), "best")
-        axes.locator_params(axis="x", integer=True)
-        axes.set(xlabel=unit, ylabel="Loss")
+def learning_chart(losses: Sequence[float]) -> Picture:
+    """Take the loss at each step."""
+    stride = -(-len(losses) // _MOST_POINTS)
+    starts = np.arange(0, len(losses), stride)
+    ends = np.minimum(starts + stride, len(losses))
 
-    return _chart(draw, "Learning curves. A falling loss shows learning, not accuracy.")
+    def draw(axes: "Axes") -> None:
+        axes.plot(ends, np.add.reduceat(losses, starts) / (ends - starts), marker="o")
+        axes.locator_params(axis="x", integer=True)
+        axes.set(xlabel="Step", ylabel="Loss")
+
+    return _chart(draw, "The learning curve. A falling loss shows learning, not accuracy.")
 
 
 def _unit_square(axes: "Axes", across: str, up: str) -> None:
@@ -68,9 +72,9 @@ def _unit_square(axes: "Axes", across: str, up: str) -> None:
     axes.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 
 
-def _legend(axes: "Axes", names: Sequence[str], place: Literal["best", "lower right"]) -> None:
+def _legend(axes: "Axes", names: Sequence[str]) -> None:
     # Names are set afterwards, since a legend may drop one that begins with an underscore.
-    legend = axes.legend(axes.get_lines(), ["name"] * len(names), loc=place)
+    legend = axes.legend(axes.get_lines(), ["name"] * len(names), loc="lower right")
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=printable(name[:30]), parse_math=False)
 

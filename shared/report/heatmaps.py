@@ -1,11 +1,13 @@
 """A plain scan beside its heat map, with the patient's sides marked."""
 
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from shared.console.messages import printable
 from shared.metrics.arrays import Floats
 from shared.report.page import Picture
 
@@ -52,6 +54,22 @@ def side_by_side(
                 stroke_width=2,
                 stroke_fill="black",
             )
+    return canvas
+
+
+def stacked(panels: Sequence[tuple[Image.Image, str]], footer: Sequence[str]) -> Image.Image:
+    """Put named panels one below another, above some lines of text."""
+    width, height = panels[0][0].size
+    line = width // 40
+    canvas = Image.new("RGB", (width, len(panels) * height + len(footer) * line + _GAP))
+    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(0.7 * line)
+    texts = [(len(panels) * height + at * line, text) for at, text in enumerate(footer)]
+    for at, (panel, name) in enumerate(panels):
+        canvas.paste(panel, (0, at * height))
+        texts.append((at * height, name.replace("–", "-")))
+    for top, text in texts:
+        place = (2 * _GAP, top + _GAP)
+        pen.text(place, printable(text), "white", font, stroke_width=2, stroke_fill="black")
     return canvas
 
 

@@ -2,14 +2,14 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
-from shared.console.messages import printable
+from shared.console.messages import note, printable
 from shared.storage.files import write_file
 
 MOST_PICTURES = 200
@@ -41,6 +41,16 @@ class Table:
     caption: str = ""
     shaded: bool = False
     """Colour each count by its share of its row."""
+    patients: Sequence[int] = ()
+    """How many each row describes, where that can be too few to share."""
+
+    def shareable(self) -> "Table":
+        if all(count >= FEWEST_SHARED_PATIENTS for count in self.patients):
+            return self
+        pairs = zip(self.rows, self.patients, strict=True)
+        rows = [row for row, count in pairs if count >= FEWEST_SHARED_PATIENTS]
+        remark = f"Rows of fewer than {FEWEST_SHARED_PATIENTS} patients are left out."
+        return Table(self.header, rows, f"{self.caption} {remark}".strip())
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,13 @@ class CaseRow:
 
 
 @dataclass(frozen=True)
+class CaseList:
+    columns: Sequence[str]
+    rows: Sequence[CaseRow]
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class Report:
     """Only `cases`, and sections marked as such, may name a patient, a file or a folder."""
 
@@ -81,8 +98,8 @@ class Report:
     tiles: Sequence[Tile] = ()
     sections: Sequence[Section] = ()
     facts: dict[str, str] = field(default_factory=dict)
-    case_columns: Sequence[str] = ()
-    cases: Sequence[CaseRow] = ()
+    cases: Callable[[], CaseList] | None = None
+    """Called only for a page that shows them."""
 
     @property
     def shows_patients(self) -> bool:
@@ -93,12 +110,21 @@ class Report:
         if self.patients < FEWEST_SHARED_PATIENTS:
             reason = f"Figures of under {FEWEST_SHARED_PATIENTS} patients could describe a person."
             return Report(self.title, 0, Verdict("caution", "Too few patients to share.", [reason]))
-        kept = [section for section in self.sections if not section.names_patients]
-        return replace(self, sections=kept, cases=())
+        kept = [
+            replace(section, tables=[table.shareable() for table in section.tables])
+            for section in self.sections
+            if not section.names_patients
+        ]
+        return replace(self, sections=kept, cases=None)
 
 
-def write_report(report: Report, path: Path, *, aggregates_only: bool = False) -> None:
-    write_file(path, render(report.aggregates() if aggregates_only else report))
+def write_report(report: Report, path: Path | None, shareable: Path | None = None) -> None:
+    """Write the whole report to `path`, and its aggregates alone to `shareable`."""
+    # In this order, a name given for both holds the page that is safe to share.
+    for place, page in ((path, report), (shareable, report.aggregates())):
+        if place:
+            write_file(Path(place), render(page))
+            note(f"Wrote {place}, which {'shows' if page.shows_patients else 'names no'} patients.")
 
 
 def render(report: Report) -> str:
@@ -121,6 +147,7 @@ def render(report: Report) -> str:
     own = files("shared.report") / "templates"
     return environment.get_template("report.html").render(
         report=report,
+        cases=report.cases() if report.cases else None,
         today=date.today().isoformat(),
         style=Markup((own / "report.css").read_text(encoding="utf-8")),
         script=Markup((own / "report.js").read_text(encoding="utf-8")),

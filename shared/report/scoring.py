@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from shared.console.messages import table
 from shared.metrics.arrays import Floats, Integers
 from shared.metrics.intervals import Assessment, Interval
 from shared.report.charts import reliability_chart, roc_chart
@@ -29,6 +30,10 @@ def area(value: float | None, interval: Interval | None = None) -> str:
     if value is None:
         return _UNDEFINED
     return f"{value:.3f}" + (f" ({interval.low:.3f}–{interval.high:.3f})" if interval else "")
+
+
+def as_text(content: Table) -> str:
+    return "\n".join(filter(None, [table(content.header, content.rows), content.caption]))
 
 
 def judge(found: Assessment) -> tuple[Tone, str]:

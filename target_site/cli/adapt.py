@@ -6,7 +6,7 @@ import typer
 from shared.console import options
 from shared.console.frame import new_app
 from shared.console.messages import listing, say
-from shared.errors import WrongUsage
+from shared.console.shares import class_share
 
 if TYPE_CHECKING:
     from target_site.adaptation import Adaptation
@@ -38,6 +38,8 @@ def adapt(
         Path | None,
         typer.Option(metavar="FILE", help="Labels for some cases. Without this, none are read."),
     ] = None,
+    report: options.Report = None,
+    shareable_report: options.ShareableReport = None,
     columns: options.Columns = None,
     mapping: options.LabelMap = None,
     recipe: options.Recipe = "default",
@@ -60,7 +62,7 @@ def adapt(
         data,
         out,
         labels=labels,
-        expect=dict(map(_share, expect or ())),
+        expect=dict(class_share("--expect", it) for it in expect or ()),
         to_label=to_label,
         how_many=how_many,
         recipe=recipe,
@@ -75,19 +77,10 @@ def adapt(
         seed=seed,
     )
     _summarise(result, out, to_label)
+    if report or shareable_report:
+        from target_site.reports import adaptation_report, write_report
 
-
-def _share(text: str) -> tuple[str, float]:
-    name, _, share = (part.strip().replace(",", ".") for part in text.rpartition("="))
-    try:
-        value = float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)
-    except ValueError:
-        value = -1
-    if not name or not 0 <= value <= 1:
-        raise WrongUsage(
-            f"--expect {text} is not understood. Write it as normal=95% or normal=0.95."
-        )
-    return text.rpartition("=")[0].strip(), value
+        write_report(adaptation_report(result, device), report, shareable_report)
 
 
 def _summarise(result: "Adaptation", out: Path, to_label: Path | None) -> None:

@@ -9,7 +9,16 @@ import pytest
 from shared.metrics.intervals import assess
 from shared.report.charts import learning_chart, roc_chart
 from shared.report.heatmaps import side_by_side, small_picture
-from shared.report.page import CaseRow, Report, Section, Table, Verdict, render, write_report
+from shared.report.page import (
+    CaseList,
+    CaseRow,
+    Report,
+    Section,
+    Table,
+    Verdict,
+    render,
+    write_report,
+)
 from shared.report.scoring import judge, score_section, score_tiles
 from tests.browser import opened
 
@@ -40,12 +49,17 @@ def example(count=60, pictures=3):
         score_tiles(found),
         [
             score_section("Scores", [], found, truth, probabilities),
-            Section("Learning", charts=[learning_chart({"entropy": [1, 0.5, 0.4]})]),
+            Section("Learning", charts=[learning_chart([1, 0.5, 0.4])]),
+            Section(
+                "Groups", tables=[Table(["Age"], [["adults"], ["centenarians"]], patients=[10, 9])]
+            ),
             Section("Left out", tables=[Table(["File"], [["Jane Doe.png"]])], names_patients=True),
         ],
         {"Intended use": MARKUP},
-        ["Case", "Status", *CLASSES, "Reason"],
-        [CaseRow([MARKUP, "failed", None, None, None, "blank"], flagged=True), *cases],
+        lambda: CaseList(
+            ["Case", "Status", *CLASSES, "Reason"],
+            [CaseRow([MARKUP, "failed", None, None, None, "blank"], flagged=True), *cases],
+        ),
     )
 
 
@@ -57,10 +71,11 @@ def test_report_that_shows_patients_says_so_and_is_private(tmp_path):
 
 def test_aggregates_hold_no_case_file_name_or_scan():
     whole, shared = render(example()), render(example().aggregates())
-    for private in ("1.2.826", "Jane Doe", "image/jpeg", "Shows patients"):
+    for private in ("1.2.826", "Jane Doe", "centenarians", "image/jpeg", "Shows patients"):
         assert private in whole
         assert private not in shared
     assert "Confusion matrix" in shared
+    assert "adults" in shared
 
 
 def test_aggregates_of_under_ten_patients_hold_no_figure():
@@ -70,7 +85,9 @@ def test_aggregates_of_under_ten_patients_hold_no_figure():
 
 
 def test_a_file_name_that_is_not_valid_text_is_spelt_out(tmp_path):
-    report = replace(example(), cases=[CaseRow(["caf\udce9\u202e.png"])])
+    report = replace(
+        example(), cases=lambda: CaseList(["Case"], [CaseRow(["caf\udce9\u202e.png"])])
+    )
     write_report(report, tmp_path / "report.html")
     assert "caf\\udce9\\u202e.png" in (tmp_path / "report.html").read_text()
 
