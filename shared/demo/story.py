@@ -5,13 +5,14 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from shared.console.messages import note
+from shared.console.messages import note, say
 from shared.demo.federated import deliver_by_service
 from shared.demo.phantoms import write_site
 from shared.demo.sites import Site
 from shared.errors import Refusal
 from shared.keys.public import PublicKey
 from shared.service.processes import find_nginx
+from shared.storage.files import write_file
 
 _SOURCE_STUDIES, _TARGET_STUDIES = 80, 60
 _MARK = ".two-site-demo"
@@ -47,7 +48,9 @@ def run_demo(out: Path, *, federated: bool = False, backbone: str = "tiny") -> D
 
     a.show("train", "--backbone", backbone)
     a.show("export")
-    a.show("bundle.pt", "--key", "bundle.pub", program="bundle-audit")
+    findings = a.run("bundle.pt", "--key", "bundle.pub", program="bundle-audit")
+    write_file(a.folder / "audit.txt", findings)
+    say(f"{findings.splitlines()[-1]}\nThe whole audit is in {a.folder / 'audit.txt'}.")
     key = PublicKey.read(Path(shutil.copy(a.folder / "bundle.pub", b.folder)))
     b.show("trust", "add", "bundle.pub", "--fingerprint", key.fingerprint)
     if federated:

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from pydantic import Field, field_validator
 
 from shared.errors import Refusal
-from shared.keys.keyring import hex_digits as hex_digits
+from shared.keys.keyring import hex_digits
 from shared.schema import Record
 
 Host = Annotated[str, Field(pattern=r"^[a-z0-9._:-]{1,253}$")]

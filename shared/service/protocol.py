@@ -10,7 +10,7 @@ from shared.bundle.manifest import Sha256
 from shared.schema import Record
 
 PIECE_BYTES = 4 * 2**20
-"""Takes 17 s at 2 Mbit/s, and is the most that an interruption makes a hospital fetch again."""
+"""Takes 17 s at 2 Mbit/s. A hospital keeps each whole piece through any interruption."""
 
 
 class Status(StrEnum):

@@ -55,6 +55,17 @@ class Node:
 
 
 class LinkGrid(HttpGrid):
+    """Keeps its run alive until it is closed."""
+
+    def __init__(self, address: str, authority: bytes, token: str) -> None:
+        super().__init__(address, root_certificates=authority, token=token)
+        self._heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(self._runtime_client))
+        self._heartbeat.start()
+
+    def close(self) -> None:
+        self._heartbeat.stop()
+        super().close()
+
     def withdraw(self, message_ids: Iterable[str]) -> None:
         """Free messages that will never be answered. Their expiry alone leaves them in memory."""
         for message_id in message_ids:
@@ -107,8 +118,7 @@ class Link:
         ) as runtime:
             wanted = runtime_pb2.AcquireTaskRequest(supported_task_types=[TaskType.SERVER_APP])
             token = runtime.AcquireTask(wanted).token
-        grid = LinkGrid(self._address, root_certificates=self._authority, token=token)
-        HeartbeatSender(make_task_heartbeat_fn_http(grid._runtime_client)).start()
+        grid = LinkGrid(self._address, self._authority, token)
         task = grid._runtime_client.PullTaskInput(runtime_pb2.PullTaskInputRequest())
         TaskIdentity.task_id = task.task_id
         TaskIdentity.run_id = task.run.run_id
@@ -138,7 +148,11 @@ def running_link(state: Path, log: Path) -> Iterator[tuple[Process, Link]]:
     with running(command, log, os.environ | settings) as process:
         link = Link(state)
         _wait_for(link, process, log)
-        yield process, link
+        try:
+            yield process, link
+        finally:
+            # It has nothing to save, and if asked to stop it waits for our idle connections.
+            process.kill()
 
 
 def _wait_for(link: Link, process: Process, log: Path) -> None:
