@@ -15,7 +15,7 @@ from shared.imaging.isolation import CRASHED, ask, in_order
 from shared.imaging.limits import Unreadable
 from shared.imaging.options import wrong_modality
 
-DECODER_VERSION = 2
+DECODER_VERSION = 3
 """Raised whenever the same files would give other pixels, which empties every cache."""
 
 

@@ -16,7 +16,7 @@ _TRACE = 0.04
 _CUT_OFF = 1 / 3
 _CUT_AT_SIDE = 0.3
 _LONGEST_AIRLESS_MM = 40
-_MARGIN_MM = 10
+_ABOVE_MM, _BELOW_MM = 10, 25
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ def find_lungs(maps: Hounsfield, positions: NDArray[np.float64]) -> Lungs:
     breaks = (np.diff(holding) > 1) & (-np.diff(positions[holding]) > _LONGEST_AIRLESS_MM)
     runs = np.split(holding, np.flatnonzero(breaks) + 1)
     kept = np.concatenate([run for run in runs if area[run].max() > _CUT_OFF * area.max()])
-    # The margin takes in a consolidated tip, which holds no air.
-    near = (positions <= positions[kept[0]] + _MARGIN_MM) & (
-        positions >= positions[kept[-1]] - _MARGIN_MM
+    # The margins take in a consolidated tip, and the thin recess behind the diaphragm.
+    near = (positions <= positions[kept[0]] + _ABOVE_MM) & (
+        positions >= positions[kept[-1]] - _BELOW_MM
     )
     ends = [max(kept[0] - 1, 0), min(kept[-1] + 1, len(maps) - 1), *np.flatnonzero(near)]
     cuts = {

@@ -44,7 +44,9 @@ def test_the_long_series_is_chosen_and_ordered_from_the_top(formats):
     assert [file.name for file in case.files] == [f"1-{at:02}.dcm" for at in range(1, 31)]
     assert (case.patient, str(case.details.study_date)) == ("Lung_Dx-A0002", "2007-04-25")
     assert {each.status for each in found.entries if "B40f" in each.file} == {"skipped"}
-    assert load(formats / "tcia-lung-pet-ct-dx").concern == ""
+    pixels = load(formats / "tcia-lung-pet-ct-dx")
+    # The last slice still shows a rim of lung behind the liver.
+    assert (pixels.concern, pixels.slice_names[-1]) == ("", "image 30")
 
 
 def test_settings_can_choose_the_short_series_which_is_then_for_review(formats):

@@ -7,7 +7,7 @@ from pydicom import uid
 from shared.imaging.cases import Details
 from tests.scans import STUDY, chest, ct_series, fates, inventory, load, radiograph, save, windowed
 
-LUNG_NAMES = tuple(f"image {number}" for number in range(2, 20))
+LUNG_NAMES = tuple(f"image {number}" for number in range(2, 21))
 
 
 def chosen(folder, **options):
@@ -22,7 +22,7 @@ def test_slices_go_by_position_whatever_their_names_and_numbers(tmp_path):
     for number, dataset in zip(order[::-1], series, strict=True):
         dataset.InstanceNumber = int(number)
     save(tmp_path, [series[at] for at in order])
-    assert np.array_equal(load(tmp_path).images, windowed(volume[1:19]))
+    assert np.array_equal(load(tmp_path).images, windowed(volume[1:]))
 
 
 def test_details_come_from_the_header(tmp_path):
@@ -123,7 +123,7 @@ def test_chest_and_abdomen_coded_as_abdomen_is_used(tmp_path):
 def test_a_repeated_pass_is_not_mixed_with_the_first(tmp_path, second):
     save(tmp_path, ct_series(chest() + 100, first=21, **second) + ct_series())
     pixels = load(tmp_path)
-    assert np.array_equal(pixels.images, windowed(chest()[1:19]))
+    assert np.array_equal(pixels.images, windowed(chest()[1:]))
     assert pixels.concern == ""
     assert "repeated pass" in fates(tmp_path)["000.dcm"][1]
 

@@ -21,7 +21,7 @@ from tests.scans import (
 )
 
 CT = Preprocessing(modality="ct", size=SIZE)
-LUNGS = windowed(chest()[1:19])
+LUNGS = windowed(chest()[1:])
 
 
 def from_array(volume, **options):
@@ -95,7 +95,7 @@ def test_padding_becomes_air_even_if_tissue_has_its_value(tmp_path, padding):
     for dataset in series:
         dataset.add_new("PixelPaddingValue", "SS", padding + 1024)
     save(tmp_path, series)
-    assert np.array_equal(load(tmp_path).images, windowed(expected[1:19]))
+    assert np.array_equal(load(tmp_path).images, windowed(expected[1:]))
 
 
 @pytest.mark.parametrize("implicit", [True, False])
@@ -111,7 +111,7 @@ def test_thin_slices_are_averaged_so_that_a_lesion_on_one_still_shows(tmp_path):
     thin[51, 28:34, 16:22] = -100
     paths = save(tmp_path, ct_series(thin, step=1))
     pixels = load(tmp_path)
-    assert (len(pixels.images), pixels.slice_names[9]) == (18, "image 51–55")
+    assert (len(pixels.images), pixels.slice_names[9]) == (19, "image 51–55")
     assert pixels.images[9, 30, 18] == windowed((4 * -850 - 100) / 5)
     shown = original(inventory(tmp_path).cases[0], pixels.slices[9], CT)
     assert shown.file == paths[52]
@@ -121,13 +121,13 @@ def test_thin_slices_are_averaged_so_that_a_lesion_on_one_still_shows(tmp_path):
 def test_bowel_gas_below_the_lungs_is_left_out():
     volume = chest(60)
     volume[17:, 20:30, 24:40] = -1000
-    assert from_array(volume).slices == tuple(range(1, 19))
+    assert from_array(volume).slices == tuple(range(1, 22))
 
 
 def test_slices_filled_by_consolidation_are_kept():
     volume = chest()
     volume[8:13] = volume[0]
-    assert from_array(volume).slices == tuple(range(1, 19))
+    assert from_array(volume).slices == tuple(range(1, 20))
 
 
 @pytest.mark.parametrize(
