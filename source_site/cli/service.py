@@ -117,6 +117,8 @@ def status(as_json: Json = False) -> None:
         else "No hospital is enrolled. Add one with `source-site hospitals enrol`.",
         *(f"Problem: {fault}" for fault in found.faults),
     ]
+    if any(it.status == "finished" for it in found.hospitals):
+        lines.append('"finished" means that adapting is over. Only the hospital knows how it went.')
     if found.stranger_seen:
         lines.append(f"A node that is not enrolled was refused {spell_time(found.stranger_seen)}.")
     say(found.model_dump_json(indent=2) if as_json else "\n".join(lines))

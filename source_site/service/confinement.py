@@ -5,7 +5,6 @@ Linux's Landlock does this without privileges, binds root too, and cannot be und
 
 import ctypes
 import os
-import site
 import struct
 import sys
 from collections.abc import Iterable
@@ -60,8 +59,9 @@ def can_read(folder: Path) -> bool:
 
 def _installation() -> list[Path]:
     """Python and its packages, but not the checkout round them, where scans may lie."""
-    packages = [*shared.__path__, *source_site.__path__, site.getusersitepackages()]
-    return [Path(name) for name in (sys.prefix, sys.base_prefix, *packages)]
+    libraries = [name for name in sys.path if name.endswith(("site-packages", "dist-packages"))]
+    ours = [*shared.__path__, *source_site.__path__]
+    return [Path(name) for name in (sys.prefix, sys.base_prefix, *libraries, *ours)]
 
 
 def _allow(ruleset: int, path: Path, rights: int) -> None:

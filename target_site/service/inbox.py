@@ -49,7 +49,8 @@ class Inbox:
             return delivery.status
         if parcel.index is not None:
             if self.offer() != offer:
-                self.clear()
+                for earlier in self._root.glob("*/"):
+                    shutil.rmtree(earlier, ignore_errors=True)
                 save_record(self._root / "offer.json", offer)
             write_file(self._piece(offer, parcel.index), parcel.data)
         held = self.pieces_held(offer)
@@ -73,9 +74,6 @@ class Inbox:
 
     def discard(self, offer: Offer) -> None:
         shutil.rmtree(self._folder(offer), ignore_errors=True)
-
-    def clear(self) -> None:
-        shutil.rmtree(self._root, ignore_errors=True)
 
     def delivery(self, identity: str) -> Delivery | None:
         return find_record(self._deliveries / f"{identity}.json", Delivery)

@@ -1,13 +1,12 @@
 """Flower's SuperNode, run by `join` as a process. The target's only use of Flower's internals.
 
 A stock SuperNode hands each message to an executor, which installs and runs the app that the
-server sent. This one has no executor and listens on no port: the sent app is dropped, and the
-installed ClientApp answers. An exception here ends the process, so its text is never sent.
+server sent. This one has no executor and listens on no port: it never downloads that app,
+and the installed ClientApp answers. An exception here ends the process; its text is never sent.
 """
 
 import logging
 import os
-import ssl
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,12 +18,12 @@ from flwr.app import Context, Message, RecordDict
 from flwr.common.constant import HEARTBEAT_MIN_INTERVAL, ISOLATION_MODE_PROCESS
 from flwr.proto.fleet_pb2 import ActivateNodeRequest, DeactivateNodeRequest
 from flwr.supercore.error import ApiErrorCode, FlowerError
-from flwr.supercore.fab import Fab
 from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects
 from flwr.supercore.inflatable.inflatable_utils import pull_and_inflate_object_from_tree
 from flwr.supercore.object_store import ObjectStoreFactory
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supercore.protobuf.client import ProtobufClientInterceptor
+from flwr.supercore.run import Run
 from flwr.supernode import fleet_http_connection
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
@@ -37,9 +36,11 @@ from shared.storage.files import write_file
 from shared.storage.home import Home
 from target_site.service.client_app import client_app
 from target_site.service.membership import Membership, node_key, read_membership
+from target_site.service.route import https_client
 from target_site.service.sent import log_sent
 
 _RETRIES_BEFORE_DIAGNOSIS = 2
+_MOST_PARTS = 16
 
 
 class _InstalledAppState(InMemoryNodeState):
@@ -51,8 +52,15 @@ class _InstalledAppState(InMemoryNodeState):
         super().set_node_id(node_id)
         write_file(_id_file(self._home), str(node_id))
 
-    def store_fab(self, fab: Fab) -> str:
-        return fab.hash_str
+    def get_run(self, run_id: int) -> Run:
+        """The SuperNode downloads a run's app only if it does not know the run."""
+        return Run.create_empty(run_id)
+
+    def store_message(self, message: Message) -> str | None:
+        """Called once a message's parts are listed, and before they are downloaded."""
+        if len(self.object_store) > _MOST_PARTS:
+            raise ValueError("the source sent a message with too many parts")
+        return super().store_message(message)
 
     def create_task(self, *_: Any, **__: Any) -> int:
         return 1
@@ -84,19 +92,10 @@ class _InstalledAppState(InMemoryNodeState):
 
 
 class _Client(FleetHttpClient):
-    """Takes the site's proxy, and follows no redirect, which could lead into the hospital."""
-
     def __init__(self, membership: Membership, steps: Sequence[ProtobufClientInterceptor]) -> None:
-        trust, proxy = membership.trust(), None
-        super().__init__(
-            f"https://{membership.invitation.address}", interceptors=steps, verify=trust
-        )
-        if membership.proxy:
-            secure = membership.proxy.lower().startswith("https:")
-            proxy = httpx.Proxy(
-                membership.proxy, ssl_context=_proxy_trust(membership) if secure else None
-            )
-        self._client = httpx.Client(verify=trust, proxy=proxy, timeout=self._client.timeout)
+        url = f"https://{membership.invitation.address}"
+        super().__init__(url, interceptors=steps, verify=membership.trust())
+        self._client = https_client(membership)
 
 
 def knock(home: Home, *, end_old_session: bool = False) -> bool:
@@ -128,13 +127,6 @@ def knock(home: Home, *, end_old_session: bool = False) -> bool:
                 old = int(_id_file(home).read_text())
                 client.DeactivateNode(DeactivateNodeRequest(node_id=old))
     return True
-
-
-def _proxy_trust(membership: Membership) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if membership.proxy_authority:
-        context.load_verify_locations(cadata=membership.proxy_authority)
-    return context
 
 
 def _id_file(home: Home) -> Path:

@@ -18,7 +18,7 @@ from shared.storage.home import Home
 from target_site import models
 from target_site.service.inbox import Delivery, Inbox
 
-_SECONDS_BETWEEN_CHECKS = 10
+_SHARE_OF_TIME_FOR_CHECKS, _MOST_SECONDS_BETWEEN_CHECKS = 0.01, 60
 _SECONDS_BETWEEN_ATTEMPTS = 3600
 
 
@@ -51,12 +51,14 @@ class Reception(ExitStack):
 
     def _check(self, offer: Offer) -> None:
         """A refused bundle is checked again and again, so pinning its key is all that it needs."""
-        self._next_check = {offer: time.monotonic() + _SECONDS_BETWEEN_CHECKS}
         earlier = self._inbox.delivery(offer.identity)
         if earlier and earlier.verdict.is_accepted:
             self._inbox.discard(offer)
             return
+        start = time.monotonic()
         verdict, problem = self._verify(offer)
+        pause = (time.monotonic() - start) / _SHARE_OF_TIME_FOR_CHECKS
+        self._next_check = {offer: start + min(pause, _MOST_SECONDS_BETWEEN_CHECKS)}
         if self._inbox.offer() != offer and not verdict.is_accepted:
             return
         if not earlier or (earlier.offer, earlier.verdict) != (offer, verdict):

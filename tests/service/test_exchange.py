@@ -98,6 +98,10 @@ def test_only_receipts_reach_the_source_and_they_hide_the_outcome(
         assert not any(secret.encode() in content for content in seen_by_source)
 
     wire = list(requests_in(proxy.uploads))
+    assert {call for call, _ in wire} - {"deactivate-node"} == {
+        *("activate-node", "send-node-heartbeat", "pull-messages", "pull-object"),
+        *("confirm-message-received", "push-messages", "push-object"),
+    }
     pushed = [
         PushObjectRequest.FromString(body).object_content
         for call, body in wire

@@ -8,6 +8,7 @@ import httpx
 import pytest
 from flwr.supernode import node_auth_http_interceptor
 
+from shared.service.protocol import PIECE_BYTES
 from shared.service.records import now
 from source_site.service import administration
 from source_site.service.link import Link
@@ -190,6 +191,9 @@ def test_blocking_proxy_is_named(source, hospital, proxy, tmp_path):
     for status, header in (("200 OK", ""), ("403 Forbidden", ""), ("307 Moved", elsewhere)):
         proxy.page = f"HTTP/1.1 {status}\r\n{header}Content-Length: 7\r\n\r\nBlocked".encode()
         assert b.fault().startswith("Blocking proxy: something answered")
+    size = 3 * PIECE_BYTES
+    proxy.page = b"HTTP/1.1 503 Busy\r\nContent-Length: %d\r\n\r\n%s" % (size, bytes(size))
+    assert b.fault().startswith("Blocking proxy: something answered")
     assert not any(b"/elsewhere" in upload for upload in proxy.uploads)
 
 
