@@ -72,3 +72,11 @@ def test_image_does_not_run_as_root(site):
     stages = (DEPLOY / "Dockerfile").read_text().split("\nFROM ")
     (stage,) = [it for it in stages if it.startswith(f"base AS {site}\n")]
     assert int(re.findall(r"^USER (\d+)$", stage, re.M)[-1]) > 0
+
+
+def test_systemd_makes_the_sources_two_accounts(tmp_path):
+    (tmp_path / "etc").mkdir()
+    command = [tool("systemd-sysusers"), f"--root={tmp_path}", "-"]
+    subprocess.run(command, input=(DEPLOY / "systemd" / "source.sysusers").read_bytes(), check=True)
+    users = re.findall("^[^:]+", (tmp_path / "etc" / "passwd").read_text(), re.M)
+    assert sorted(users) == ["cp3net-serve", "cp3net-source"]
