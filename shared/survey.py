@@ -10,6 +10,7 @@ from shared.console.progress import progress
 from shared.errors import Refusal, WrongUsage
 from shared.imaging.cases import Case, Failure, FileEntry
 from shared.imaging.index import Index, stamp_of
+from shared.imaging.isolation import INDEXING_WORKERS
 from shared.imaging.loading import DECODER_VERSION, load_cases
 from shared.imaging.previews import write_previews
 from shared.intake import Intake, Labelling, label, own_sheet, take_in
@@ -91,7 +92,8 @@ def _check(intake: Intake, previews: Path | None) -> Iterator[Checked]:
 
     with index, progress("Decoding cases", sum(map(len, due.values()))) as advance:
         for modality, keyed in due.items():
-            loaded = load_cases((case for case, _ in keyed), Preprocessing(modality=modality))
+            cases = (case for case, _ in keyed)
+            loaded = load_cases(cases, Preprocessing(modality=modality), INDEXING_WORKERS)
             for (case, key), pixels in zip(keyed, loaded, strict=True):
                 advance(1)
                 if isinstance(pixels, Failure):

@@ -9,7 +9,7 @@ from shared.imaging.cases import Case, Details, FileEntry, Inventory
 from shared.imaging.dicom.records import Frame, Located, Series
 from shared.imaging.dicom.studies import read_studies
 from shared.imaging.index import Index
-from shared.imaging.isolation import CRASHED, ask, in_order
+from shared.imaging.isolation import CRASHED, INDEXING_WORKERS, ask, in_order
 from shared.imaging.options import ReadOptions, wrong_modality
 from shared.imaging.sources import Source
 from shared.imaging.walking import Finding, Listed, sniff, walk
@@ -94,7 +94,7 @@ def _read(root: Path, files: list[Listed]) -> Iterator[tuple[Listed, Finding]]:
         [(file, sniff(root / file.name)) for file in files[start : start + _BATCH]]
         for start in range(0, len(files), _BATCH)
     )
-    for batch in in_order(read, batches):
+    for batch in in_order(read, batches, INDEXING_WORKERS):
         yield from batch
 
 

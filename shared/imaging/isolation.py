@@ -18,7 +18,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CRASHED = "it crashed or stalled the decoder; export it again, uncompressed if possible"
-_MOST_WORKERS = 16
+MOST_WORKERS = 16
+INDEXING_WORKERS = 5
+"""Each takes about 100 MB, and indexing must stay under 1 GB however many cores there are."""
 _SECONDS = 120
 _SECONDS_A_SLICE = 1
 _COMMAND = (sys.executable, "-P", "-m", "shared.imaging.worker")
@@ -94,12 +96,12 @@ def _exchange(worker: _Worker, request: object) -> tuple[Any, bytearray] | None:
 
 def worker_count() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return min(cores or 1, _MOST_WORKERS)
+    return min(cores or 1, MOST_WORKERS)
 
 
-def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Map on every core, staying only a few items ahead of the caller."""
-    count = worker_count()
+def in_order(work: Callable[[Item], Result], items: Iterable[Item], most: int) -> Iterator[Result]:
+    """Map on up to `most` cores, staying only a few items ahead of the caller."""
+    count = min(worker_count(), most)
     pool = ThreadPoolExecutor(count)
     pending: deque[Future[Result]] = deque()
     try:

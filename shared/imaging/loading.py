@@ -11,7 +11,7 @@ from shared.bundle.manifest import Preprocessing
 from shared.errors import Refusal
 from shared.imaging.cases import Case, Failure, Original, Pixels
 from shared.imaging.grey import Grey
-from shared.imaging.isolation import CRASHED, ask, in_order
+from shared.imaging.isolation import CRASHED, MOST_WORKERS, ask, in_order
 from shared.imaging.limits import Unreadable
 from shared.imaging.options import wrong_modality
 
@@ -19,7 +19,9 @@ DECODER_VERSION = 3
 """Raised whenever the same files would give other pixels, which empties every cache."""
 
 
-def load_cases(cases: Iterable[Case], preprocessing: Preprocessing) -> Iterator[Pixels | Failure]:
+def load_cases(
+    cases: Iterable[Case], preprocessing: Preprocessing, workers: int = MOST_WORKERS
+) -> Iterator[Pixels | Failure]:
     """One result a case, in order. Only a few cases are held at a time."""
 
     def load(case: Case) -> Pixels | Failure:
@@ -28,7 +30,7 @@ def load_cases(cases: Iterable[Case], preprocessing: Preprocessing) -> Iterator[
         except Unreadable as error:
             return Failure(str(error))
 
-    return in_order(load, cases)
+    return in_order(load, cases, workers)
 
 
 def original(case: Case, at: int, preprocessing: Preprocessing) -> Original:

@@ -83,8 +83,8 @@ def test_previews_inside_the_data_are_refused(cli, data):
 def test_a_second_scan_decodes_only_what_changed(data, monkeypatch):
     first, decoded = survey.scan("source", data), []
 
-    def watched(cases, preprocessing):
-        return load_cases([decoded.append(case.id) or case for case in cases], preprocessing)
+    def watched(cases, *rest):
+        return load_cases([decoded.append(case.id) or case for case in cases], *rest)
 
     monkeypatch.setattr(survey, "load_cases", watched)
     assert survey.scan("source", data) == first
