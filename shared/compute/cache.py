@@ -4,12 +4,14 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from shared.console.messages import note
 from shared.errors import Refusal
-from shared.storage.home import Home
+from shared.storage.home import Home, Role
+from shared.storage.settings import load_settings
 
 _FILE = "encoded-1.sqlite"
 _SECONDS_BETWEEN_WRITES = 1
@@ -32,14 +34,16 @@ class Cache:
         self._used: list[bytes] = []
         self._written_at = time.monotonic()
         self.damaged = False
-        self._size = 0
         with self._surviving_damage():
             database.executescript(_SCHEMA)
-            self._size = self.usage()[1]
+        self._size = self.usage()[1]
 
     def usage(self) -> tuple[int, int]:
         """Entries and bytes."""
-        entries, size = self._database.execute("SELECT count(*), total(size) FROM uses").fetchone()
+        entries = size = 0
+        with self._surviving_damage():
+            query = "SELECT count(*), total(size) FROM uses"
+            entries, size = self._database.execute(query).fetchone()
         return entries, int(size)
 
     def __contains__(self, key: bytes) -> bool:
@@ -94,13 +98,26 @@ class Cache:
     def _surviving_damage(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            cause = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if cause in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN):
                 raise Refusal(
-                    "The disk is full, so the cache could not grow. Earlier results are intact. "
-                    "Free some space, for example with `cache clear`, and run the command again."
+                    "The disk is full or failing, so the cache could not be written. Earlier "
+                    "results are intact. Free some space, for example with `cache clear`, and run "
+                    "the command again."
                 ) from None
-            self.damaged = True
+            # What another command keeps locked, or has cleared, is merely not cached this time.
+            self.damaged |= cause != sqlite3.SQLITE_BUSY and not _was_cleared(error)
+
+
+@dataclass(frozen=True)
+class CacheUsage:
+    path: Path
+    entries: int
+    """One for each case, view and backbone."""
+    size: int
+    """In bytes on the disk."""
+    capacity: int
 
 
 def cache_path(home: Home) -> Path:
@@ -110,13 +127,47 @@ def cache_path(home: Home) -> Path:
 @contextmanager
 def open_cache(home: Home, gigabytes: float) -> Iterator[Cache]:
     path = cache_path(home)
-    path.touch(mode=0o600)
-    with closing(sqlite3.connect(path, timeout=120)) as database:
+    with closing(_connect(path)) as database:
+        unusable = Cache(database, 0).damaged
+    if unusable:
+        _discard(path)
+    with closing(_connect(path)) as database:
         cache = Cache(database, int(gigabytes * 1e9))
         try:
             yield cache
         finally:
             cache.write()
     if cache.damaged:
-        note("The cache was damaged, so it was emptied. No result depends on it.")
-        path.unlink(missing_ok=True)
+        _discard(path)
+
+
+def cache_usage(role: Role) -> CacheUsage:
+    home = Home.of(role)
+    gigabytes, path = load_settings(home).cache_gigabytes, cache_path(home)
+    with open_cache(home, gigabytes) as cache:
+        entries, size = cache.usage()[0], path.stat().st_size
+    return CacheUsage(path, entries, size, int(gigabytes * 1e9))
+
+
+def clear_cache(role: Role) -> int:
+    """Return the bytes freed. This needs no free space, and harms no command that is running."""
+    freed = 0
+    for path in Home.of(role).folder("cache").glob("encoded-*"):
+        with suppress(FileNotFoundError):
+            freed += path.stat().st_size
+            path.unlink()
+    return freed
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    path.touch(mode=0o600)
+    return sqlite3.connect(path, timeout=120)
+
+
+def _discard(path: Path) -> None:
+    note("The cache was damaged, so it was emptied. No result depends on it.")
+    path.unlink(missing_ok=True)
+
+
+def _was_cleared(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_READONLY_DBMOVED

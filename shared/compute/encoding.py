@@ -1,11 +1,12 @@
 """Decode each case once, and pass it through the frozen backbone once per view."""
 
+import copy
 import hashlib
 import json
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,12 +14,14 @@ from torch import Tensor
 
 from shared.bundle.manifest import Preprocessing
 from shared.compute.cache import Cache
+from shared.compute.frozen import Frozen
 from shared.compute.hardware import Hardware
 from shared.compute.views import VIEWS_VERSION, View, show
 from shared.console.progress import progress
 from shared.imaging.cases import Case, Failure, Pixels
 from shared.imaging.loading import DECODER_VERSION, content_digest, load_cases
 from shared.networks.backbone import Backbone
+from shared.networks.integers import INTEGERS_VERSION
 
 _VANISHED = Failure("a file vanished or could not be read. Put it back and run again")
 _CHANGED = Failure("a file changed while it was being read. Run again")
@@ -50,7 +53,7 @@ class Encoder:
         cache: Cache,
     ) -> None:
         self._preprocessing, self._hardware, self._cache = preprocessing, hardware, cache
-        self._backbone = backbone.frozen(hardware.dtype) if backbone else None
+        self._backbone, self._rough = backbone, False
         self._key = hashlib.sha256(
             f"{DECODER_VERSION} {VIEWS_VERSION} {preprocessing.model_dump_json()}".encode()
         )
@@ -58,6 +61,18 @@ class Encoder:
             self._key.update(f"{hardware.device.type} {hardware.dtype}".encode())
             for tensor in backbone.state_dict().values():
                 self._key.update(tensor.cpu().contiguous().numpy().data)
+
+    def in_integers(self) -> Self:
+        """A faster, rougher encoder, for backbones and processors that `has_rough_form`."""
+        twin = copy.copy(self)
+        vars(twin).pop("_frozen", None)
+        twin._rough, twin._key = True, self._key.copy()
+        twin._key.update(f"integers {INTEGERS_VERSION}".encode())
+        return twin
+
+    @cached_property
+    def _frozen(self) -> Frozen | None:
+        return self._backbone and Frozen(self._backbone, self._hardware, rough=self._rough)
 
     def encode(
         self,
@@ -87,41 +102,28 @@ class Encoder:
     def _fresh(
         self, cases: list[Case], digests: list[str], views: Callable[[str], Sequence[View]]
     ) -> Iterator[Encoded | Failure]:
-        """Passes are filled across cases, so a result waits until its last row is out."""
-        size = self._hardware.images_at_once
-        waiting: deque[tuple[str, Pixels | Failure, dict[View, int]]] = deque()
-        images: list[Tensor] = []
-        rows: deque[Tensor] = deque()
-        loaded = zip(cases, digests, load_cases(cases, self._preprocessing), strict=True)
-        for item in chain(loaded, [None]):
-            if item:
-                case, digest, pixels = item
-                counts: dict[View, int] = {}
-                if isinstance(pixels, Pixels) and _digest(case) != digest:
-                    pixels = _CHANGED
-                if isinstance(pixels, Pixels):
-                    for view in views(digest):
-                        shown = torch.from_numpy(np.array(show(pixels.images, view, digest)))
-                        images.extend(shown)
-                        counts[view] = len(shown)
-                waiting.append((digest, pixels, counts))
-            while len(images) >= size or (images and item is None):
-                rows.extend(self._pass(images[:size]))
-                del images[:size]
-            while waiting and sum(waiting[0][2].values()) <= len(rows):
-                digest, pixels, counts = waiting.popleft()
-                done = {v: torch.stack([rows.popleft() for _ in range(counts[v])]) for v in counts}
-                yield pixels if isinstance(pixels, Failure) else self._keep(digest, pixels, done)
+        shown = self._shown(cases, digests, views)
+        for (digest, pixels, counts), rows in self._frozen.each(shown) if self._frozen else shown:
+            if isinstance(pixels, Failure):
+                yield pixels
+            else:
+                parts = rows.split(list(counts.values()))
+                yield self._keep(digest, pixels, dict(zip(counts, parts, strict=True)))
 
-    def _pass(self, images: list[Tensor]) -> Tensor:
-        if self._backbone is None:
-            return torch.stack(images)
-        # Kernels vary with the batch's size, so a fixed size makes results independent of it.
-        padding = images[:1] * (self._hardware.images_at_once - len(images))
-        with torch.no_grad():
-            output: Tensor = self._backbone(torch.stack(images + padding).to(self._hardware.device))
-        stored = torch.float32 if self._hardware.dtype == torch.float32 else torch.float16
-        return output[: len(images)].to(stored).cpu()
+    def _shown(
+        self, cases: list[Case], digests: list[str], views: Callable[[str], Sequence[View]]
+    ) -> Iterator[tuple[tuple[str, Pixels | Failure, dict[View, int]], Tensor]]:
+        """Each case's views end to end, with how many images each has."""
+        loaded = load_cases(cases, self._preprocessing)
+        for case, digest, pixels in zip(cases, digests, loaded, strict=True):
+            if isinstance(pixels, Pixels) and _digest(case) != digest:
+                pixels = _CHANGED
+            if isinstance(pixels, Failure):
+                yield (digest, pixels, {}), torch.empty(0)
+                continue
+            images = {view: show(pixels.images, view, digest) for view in views(digest)}
+            counts = {view: len(each) for view, each in images.items()}
+            yield (digest, pixels, counts), torch.from_numpy(np.concatenate([*images.values()]))
 
     def _keep(self, digest: str, pixels: Pixels, views: dict[View, Tensor]) -> Encoded:
         for view, rows in views.items():

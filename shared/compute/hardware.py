@@ -1,13 +1,19 @@
 """Where a job runs, and in what precision."""
 
+import ctypes
+import platform
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
+from torch import Tensor
 
 from shared.errors import Refusal, WrongUsage
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -18,9 +24,11 @@ class Hardware:
 
     @classmethod
     def choose(cls, name: "str | Self" = "auto") -> "Hardware":
-        if not isinstance(name, str):
-            return name
-        name = name.lower()
+        _reuse_freed_memory()
+        return cls._named(name.lower()) if isinstance(name, str) else name
+
+    @classmethod
+    def _named(cls, name: str) -> Self:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
             raise WrongUsage(f"There is no device {name!r}. Use auto, cpu, cuda or cuda:N.")
         if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
@@ -34,14 +42,37 @@ class Hardware:
         return cls(device, torch.bfloat16 if native else torch.float16)
 
     @property
-    def images_at_once(self) -> int:
-        """What a frozen backbone takes in a pass: few enough for a processor's cache."""
-        return 64 if self.device.type == "cuda" else 8
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def send(self, tensor: Tensor) -> Tensor:
+        """Copy to the device without waiting for the work that is queued there."""
+        if self.on_gpu and tensor.is_cpu and not tensor.requires_grad:
+            tensor = tensor.pin_memory()
+        return tensor.to(self.device, non_blocking=self.on_gpu)
 
     def mixed_precision(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     def __str__(self) -> str:
-        on_gpu = self.device.type == "cuda"
-        name = torch.cuda.get_device_name(self.device) if on_gpu else "the processor"
+        name = torch.cuda.get_device_name(self.device) if self.on_gpu else "the processor"
         return f"{name}, in {str(self.dtype).removeprefix('torch.')}"
+
+
+@contextmanager
+def refusing_if_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise Refusal(
+            "The GPU has too little free memory for this job. Stop what else runs on it, "
+            "train with a smaller --batch-size, or use --device cpu."
+        ) from None
+
+
+def _reuse_freed_memory() -> None:
+    """Otherwise glibc hands each layer's output back, and faults it in again for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)

@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
+from shared.compute.frozen import Frozen
 from shared.compute.hardware import Hardware
 from shared.compute.rows import Batch
 from shared.networks.network import Network
 
 _MOST_TELLING_SLICES = 3
 _SLICES_PER_TELLING_ONE = 20
-_VALUES_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Reading:
 
 def through(network: Network, rows: Tensor, hardware: Hardware) -> tuple[Tensor, Tensor, Tensor]:
     """Each slice's backbone output, features and scores. `rows` are outputs already, or pixels."""
-    outputs = rows.to(hardware.device, non_blocking=True)
+    outputs = hardware.send(rows)
     if rows.dtype == torch.uint8:
         with hardware.mixed_precision():
             outputs = network.backbone(outputs)
@@ -81,7 +82,7 @@ def case_means(values: Tensor, counts: list[int]) -> Tensor:
     if len(values) == len(counts):
         return values
     padded = nn.utils.rnn.pad_sequence(list(values.split(counts)), batch_first=True)
-    return padded.sum(dim=1) / values.new_tensor(counts)[:, None]
+    return padded.sum(dim=1) / torch.tensor(counts).to(values.device, non_blocking=True)[:, None]
 
 
 def narrow(network: Network, batch: Batch, hardware: Hardware, breadth: float = 0) -> Batch:
@@ -94,7 +95,10 @@ def narrow(network: Network, batch: Batch, hardware: Hardware, breadth: float = 
 
 
 def slice_scores(network: Network, rows: Tensor, hardware: Hardware) -> Tensor:
-    return _read_slices(network, rows, hardware)[0]
+    if rows.dtype != torch.uint8:
+        return _read_slices(network, rows, hardware)[0]
+    batches = _batches(_as_outputs(network, rows.split(1), hardware), hardware)
+    return torch.cat([_read_slices(network, it.rows, hardware)[0] for it in batches])
 
 
 def read(network: Network, cases: Iterable[Tensor], hardware: Hardware) -> Reading:
@@ -102,7 +106,7 @@ def read(network: Network, cases: Iterable[Tensor], hardware: Hardware) -> Readi
     widths = network.classes, network.width, network.spec.summary_width
     columns = [[torch.empty(0, width, dtype=torch.float16)] for width in widths]
     all_telling = []
-    for batch in _batches(cases):
+    for batch in _batches(_as_outputs(network, cases, hardware), hardware):
         values = _read_slices(network, batch.rows, hardware)
         telling = telling_slices(network, values[0], batch.counts)
         all_telling += telling
@@ -114,29 +118,42 @@ def read(network: Network, cases: Iterable[Tensor], hardware: Hardware) -> Readi
     return Reading(scores, features, summaries, all_telling)
 
 
+def _as_outputs(network: Network, cases: Iterable[Tensor], hardware: Hardware) -> Iterator[Tensor]:
+    """Pixels go through the backbone as they would on their way to the cache."""
+    remaining = iter(cases)
+    if (first := next(remaining, None)) is None:
+        return remaining
+    if first.dtype != torch.uint8:
+        return chain([first], remaining)
+    tagged = ((None, rows) for rows in chain([first], remaining))
+    return (rows for _, rows in Frozen(network.backbone, hardware).each(tagged))
+
+
 @torch.no_grad()
 def _read_slices(network: Network, rows: Tensor, hardware: Hardware) -> list[Tensor]:
-    modes = [(module, module.training) for module in network.modules() if module.training]
-    for module, _ in modes:
+    in_training = [it for it in (*network.neck.modules(), *network.head.modules()) if it.training]
+    for module in in_training:
         module.training = False
-    at_once = hardware.images_at_once
-    if rows.dtype != torch.uint8:
-        at_once = max(1, _VALUES_AT_ONCE // rows[0].numel())
+    at_once = max(1, _values_at_once(hardware) // rows[0].numel())
     parts = []
     for part in rows.split(at_once):
         outputs, features, scores = through(network, part, hardware)
         parts.append((scores, features, network.backbone.summary(outputs).float()))
-    for module, training in modes:
-        module.training = training
+    for module in in_training:
+        module.training = True
     return [torch.cat(column).cpu() for column in zip(*parts, strict=True)]
 
 
-def _batches(cases: Iterable[Tensor]) -> Iterator[Batch]:
+def _values_at_once(hardware: Hardware) -> int:
+    return 1 << 24 if hardware.on_gpu else 1 << 20
+
+
+def _batches(cases: Iterable[Tensor], hardware: Hardware) -> Iterator[Batch]:
     waiting, values = [], 0
     for rows in cases:
         waiting.append(rows)
         values += rows.numel()
-        if values >= 4 * _VALUES_AT_ONCE:
+        if values >= 4 * _values_at_once(hardware):
             yield Batch.of(waiting)
             waiting, values = [], 0
     if waiting:

@@ -1,27 +1,30 @@
 """The one training loop. A step depends only on the seed and its number, so a run can resume."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from shared.compute.hardware import Hardware
+from shared.compute.checkpoints import Checkpoint
+from shared.compute.hardware import Hardware, refusing_if_out_of_memory
 from shared.compute.schedule import Schedule
+from shared.console.messages import note
 from shared.console.progress import progress
 from shared.errors import Refusal
+from shared.networks.backbone import Backbone
 from shared.networks.capsules import CapsuleLayer
-from shared.storage.files import write_file
 
-SECONDS_BETWEEN_CHECKPOINTS = 30
+SECONDS_BETWEEN_CHECKPOINTS = 1.5
 
-LossAt = Callable[[int, np.random.Generator], Tensor]
+_STEPS_AHEAD_OF_A_GPU = 16
+
+LossAt = Callable[[int, np.random.Generator], Tensor | Iterator[Tensor]]
+"""Gives a step's loss, or yields its terms, so that each one's memory is freed before the next."""
 
 
 class Diverged(Refusal):
@@ -53,31 +56,75 @@ def optimise(
     optimiser = new_optimiser(module, schedule)
     rates = [group["lr"] for group in optimiser.param_groups]
     scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
-    losses = _resume(checkpoint, module, optimiser) if checkpoint else []
-    saved_at = time.monotonic()
+    saved = checkpoint and Checkpoint(
+        checkpoint, module, optimiser, scaler, SECONDS_BETWEEN_CHECKPOINTS
+    )
+    losses = saved.resume() if saved else []
+    gradient, unread = _Gradient(module, loss_at, scaler, seed), []
     with progress(task, steps - len(losses)) as advance, _threads_for(module):
         for step in range(len(losses), steps):
             for group, rate in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = rate * schedule.rate_factor(step / steps)
-            optimiser.zero_grad()
-            loss = loss_at(step, np.random.default_rng([seed, step]))
-            scaler.scale(loss).backward()
-            scaler.step(optimiser)
-            scaler.update()
-            losses.append(loss.item())
-            if not math.isfinite(losses[-1]):
+            with refusing_if_out_of_memory():
+                optimiser.zero_grad()
+                unread.append(gradient.at(step))
+                scaler.step(optimiser)
+                scaler.update()
+            # Reading a loss waits for the GPU, which then waits for the next batch.
+            if hardware.on_gpu and len(unread) < _STEPS_AHEAD_OF_A_GPU and step < steps - 1:
+                continue
+            losses += torch.stack(unread).tolist()
+            if not all(map(math.isfinite, losses[-len(unread) :])):
                 break
-            if checkpoint and time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS:
-                _save(checkpoint, module, optimiser, losses)
-                saved_at = time.monotonic()
-            advance(1)
-    trained = (it for group in optimiser.param_groups for it in group["params"])
-    if not (math.isfinite(sum(losses)) and all(it.isfinite().all() for it in trained)):
+            if saved and saved.due:
+                saved.save(losses)
+            advance(len(unread))
+            unread.clear()
+    trained = [it.isfinite().all() for group in optimiser.param_groups for it in group["params"]]
+    if not (math.isfinite(sum(losses)) and torch.stack(trained).all()):
+        at = next((at for at, loss in enumerate(losses, 1) if not math.isfinite(loss)), steps)
         raise Diverged(
-            f"{task} diverged at step {len(losses):,}: the loss is no longer a number. No model "
+            f"{task} diverged at step {at:,}: the loss is no longer a number. No model "
             "was written. Try the default recipe, a larger --batch-size or another --seed."
         )
     return losses
+
+
+class _Gradient:
+    """Works out a step's gradient. If the GPU is too small, it does so again with less memory."""
+
+    def __init__(
+        self, module: nn.Module, loss_at: LossAt, scaler: torch.amp.GradScaler, seed: int
+    ) -> None:
+        self._module, self._loss_at, self._scaler, self._seed = module, loss_at, scaler, seed
+        self._backbones = [it for it in module.modules() if isinstance(it, Backbone)]
+        norms = (it for it in module.modules() if isinstance(it, nn.BatchNorm1d | nn.BatchNorm2d))
+        self._statistics = [buffer for norm in norms for buffer in norm.buffers() if buffer.ndim]
+        self._before = [it.clone() for it in self._statistics]
+
+    def at(self, step: int) -> Tensor:
+        if any(not it.short_of_memory for it in self._backbones):
+            _copy(self._statistics, into=self._before)
+            with suppress(torch.OutOfMemoryError):
+                return self._attempt(step)
+            note("The GPU is short of memory, so layers are recomputed. The result is the same.")
+            _copy(self._before, into=self._statistics)
+            self._module.zero_grad()
+            for backbone in self._backbones:
+                backbone.short_of_memory = True
+        return self._attempt(step)
+
+    def _attempt(self, step: int) -> Tensor:
+        loss, terms = self._loss_at(step, np.random.default_rng([self._seed, step])), []
+        for term in [loss] if isinstance(loss, Tensor) else loss:
+            self._scaler.scale(term).backward()
+            terms.append(term.detach())
+        return sum(terms[1:], terms[0])
+
+
+def _copy(tensors: list[Tensor], into: list[Tensor]) -> None:
+    if tensors:
+        torch._foreach_copy_(into, tensors)
 
 
 def new_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
@@ -93,7 +140,8 @@ def new_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimize
             groups.setdefault((rate, decay), []).append(parameter)
     listed = [{"params": it, "lr": lr, "weight_decay": decay} for (lr, decay), it in groups.items()]
     if schedule.optimiser == "adam":
-        return torch.optim.Adam(listed)
+        on_gpu = all(it.is_cuda for each in groups.values() for it in each)
+        return torch.optim.Adam(listed, fused=on_gpu)
     return torch.optim.SGD(listed, momentum=0.9, nesterov=True)
 
 
@@ -107,28 +155,3 @@ def _threads_for(module: nn.Module) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
-
-
-def _save(
-    path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, losses: list[float]
-) -> None:
-    tensors = {f"module.{name}": tensor for name, tensor in module.state_dict().items()}
-    for index, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in state.items()}
-    tensors["losses"] = torch.tensor(losses, dtype=torch.float64)
-    write_file(path, safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()}))
-
-
-def _resume(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer) -> list[float]:
-    try:
-        tensors = safetensors.torch.load(path.read_bytes())
-    except (FileNotFoundError, safetensors.SafetensorError):
-        return []
-    module.load_state_dict({name: tensors[f"module.{name}"] for name in module.state_dict()})
-    state: dict[int, dict[str, Tensor]] = {}
-    for key, tensor in tensors.items():
-        if key.startswith("optimiser."):
-            _, index, name = key.split(".")
-            state.setdefault(int(index), {})[name] = tensor
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
-    return tensors["losses"].tolist()

@@ -1,0 +1,3 @@
+from shared.commands.cache import commands
+
+app = commands("target")
