@@ -115,7 +115,8 @@ def train_jointly(
             weights = functional.one_hot(labels, network.classes).float()
             term = ramp * local_mmd(ours, theirs, weights, their_scores.detach().softmax(dim=1))
         elif method == "bnm":
-            term = bnm(their_scores)
+            # DeepDA has no ramp here. Without one, the term locks in a new head's random guesses.
+            term = ramp * bnm(their_scores)
         else:
             term = {"dan": mmd, "coral": coral}[method](ours, theirs)
         return functional.cross_entropy(our_scores, labels) + baseline.weight * term

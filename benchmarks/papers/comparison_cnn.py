@@ -1,9 +1,11 @@
 """The COVID-CAPS paper's comparison: the same convolutions, then dense layers of 256, 256 and 2."""
 
+from pathlib import Path
+
 import torch
 from torch import nn
 
-from benchmarks.papers.encoded import Site
+from benchmarks.papers.encoded import Reader, Site
 from shared.compute.hardware import Hardware
 from shared.networks.catalogue import NetworkSpec
 from shared.networks.network import Network
@@ -25,15 +27,18 @@ def new_cnn(classes: int, seed: int) -> Network:
 
 
 def pretrained_cnn(
-    first: Site, second: Site, epochs: int, hardware: Hardware, seed: int
+    first: Path, second: Path, modality: str, work: Path, epochs: int, hardware: Hardware, seed: int
 ) -> tuple[Network, list[float]]:
     """Train all of it on `first`, then the dense layers on `second`, with a new last one."""
-    network = new_cnn(len(first.classes), seed).to(hardware.device)
-    _train(network, first, epochs, hardware, seed)
-    network.backbone = network.backbone.frozen(torch.float32)
-    network.classes = len(second.classes)
-    network.head = _dense(256, network.classes).to(hardware.device)
-    return network, _train(network, second, epochs, hardware, seed)
+    with Reader(work) as reader:
+        site = reader.site(first, modality)
+        network = new_cnn(len(site.classes), seed).to(hardware.device)
+        _train(network, site, epochs, hardware, seed)
+    with Reader(work, network.backbone, hardware) as reader:
+        site = reader.site(second, modality)
+        network.classes = len(site.classes)
+        network.head = _dense(256, network.classes).to(hardware.device)
+        return network, _train(network, site, epochs, hardware, seed)
 
 
 def _train(network: Network, site: Site, epochs: int, hardware: Hardware, seed: int) -> list[float]:

@@ -45,8 +45,7 @@ def measure(model: str, epochs: int, options: argparse.Namespace) -> Cell:
 
     with Reader(work) as reader:
         if model == "pretrained-cnn":
-            both = reader.site(first, modality), reader.site(second, modality)
-            network, losses = pretrained_cnn(*both, epochs, hardware, seed)
+            network, losses = pretrained_cnn(first, second, modality, work, epochs, hardware, seed)
         else:
             move_in("source", work / "source")
             settings = {"backbone": "covid-caps", "epochs": epochs, "seed": seed}
