@@ -27,6 +27,10 @@ class Status(StrEnum):
     FAILED = "failed"
 
     @property
+    def wants_pieces(self) -> bool:
+        return self in (Status.MISSING, Status.RECEIVING)
+
+    @property
     def is_fault(self) -> bool:
         return self in (Status.ALTERED, Status.UNPINNED, Status.OUTDATED, Status.FAILED)
 

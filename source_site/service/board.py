@@ -26,6 +26,8 @@ class Entry(Record):
     status: Status | None = None
     delivered: frozenset[int] = frozenset()
     """The pieces of `offer` for which there is a receipt."""
+    progressed: datetime | None = None
+    """When a delivery last began, resumed or advanced."""
     clock: str | None = None
 
 

@@ -51,7 +51,7 @@ class Courier:
         if offer != self._offer:
             self._begin(offer)
         self._collect(offer)
-        if self._status in (Status.MISSING, Status.RECEIVING):
+        if self._status and self._status.wants_pieces:
             self._send_pieces(offer)
         if self._status != Status.FINISHED and self._question_is_due():
             self._send(Parcel(offer=offer))
@@ -63,10 +63,14 @@ class Courier:
     def _record(self, **changes: object) -> None:
         self._board.update(self._hospital.fingerprint, **changes)
 
+    def _note_progress(self) -> None:
+        self._last_news = time.monotonic()
+        self._record(progressed=now())
+
     def _begin(self, offer: Offer) -> None:
         self._grid.withdraw(self._unanswered)
         self._offer, self._status, self._unanswered = offer, None, {}
-        self._last_news = time.monotonic()
+        self._note_progress()
         if self._entry.offer != offer:
             self._record(offer=offer, status=None, delivered=frozenset())
         self._send(Parcel(offer=offer))
@@ -100,7 +104,7 @@ class Courier:
         if status == Status.MISSING or incomplete_after_all:
             delivered = frozenset()
         if (status, delivered) != (self._status, before.delivered):
-            self._last_news = time.monotonic()
+            self._note_progress()
         if status != before.status:
             note(f"{self._hospital.name}: {status}")
         self._status = status

@@ -12,6 +12,7 @@ from source_site.service.board import Entry, read_knowledge
 from source_site.service.folder import Hospital, ServiceFolder
 
 _NOTICE_OF_EXPIRY = timedelta(days=30)
+_LONGEST_STANDSTILL = timedelta(minutes=15)
 _ADVICE = {
     Status.ALTERED: "The bundle did not arrive as it was signed. Run `source-site publish` again.",
     Status.UNPINNED: "It has not pinned this site's key, or has revoked it. Send it bundle.pub.",
@@ -91,17 +92,24 @@ def _bundle_fault(folder: ServiceFolder, offer: Offer | None) -> str | None:
     return f"{file} is missing or cut off. Run `source-site publish` again."
 
 
+def _delay(entry: Entry) -> str | None:
+    if not entry.online:
+        state = "It is offline, and will get the model when it returns"
+    elif entry.progressed and now() - entry.progressed > _LONGEST_STANDSTILL:
+        state = f"Its delivery has stood still since {spell_time(entry.progressed)}"
+    else:
+        return None
+    return f"{state}. If a proxy or a firewall blocks it, its own `target-site status` says so."
+
+
 def _describe(
     hospital: Hospital, entry: Entry, offer: Offer | None, running: bool
 ) -> HospitalStatus:
     current = offer if offer == entry.offer else None
     status = entry.status if current else None
     fault = entry.clock or (_ADVICE.get(status) if status else None)
-    if running and offer and not entry.online and not (status and status.is_accepted):
-        fault = fault or (
-            "It is offline, and will get the model when it returns. If a proxy or a firewall "
-            "blocks it, its own `target-site status` says so."
-        )
+    if running and offer and not (status and status.is_accepted):
+        fault = fault or _delay(entry)
     return HospitalStatus(
         name=hospital.name,
         fingerprint=hospital.fingerprint,

@@ -22,7 +22,8 @@ def client_app(home: Home) -> ClientApp:
             parcel = read_parcel(message)
             identity = parcel.offer.identity
             status = inbox.take(parcel)
-            inbox.trouble_file.unlink(missing_ok=True)
+            if parcel.data or not status.wants_pieces:
+                inbox.trouble_file.unlink(missing_ok=True)
         except Exception as error:
             with suppress(OSError):
                 write_file(inbox.trouble_file, _describe(error))

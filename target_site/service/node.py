@@ -35,12 +35,17 @@ from shared.service.envelope import read_receipt
 from shared.storage.files import write_file
 from shared.storage.home import Home
 from target_site.service.client_app import client_app
+from target_site.service.inbox import Inbox
 from target_site.service.membership import Membership, node_key, read_membership
 from target_site.service.route import https_client
 from target_site.service.sent import log_sent
 
 _RETRIES_BEFORE_DIAGNOSIS = 2
 _MOST_PARTS = 16
+_DOWNLOAD_FAILED = (
+    "The last download from the source broke off, and is being retried. If this lasts, a blocking "
+    "proxy may be cutting off large answers: ask IT to allow 5 MB."
+)
 
 
 class _InstalledAppState(InMemoryNodeState):
@@ -64,6 +69,11 @@ class _InstalledAppState(InMemoryNodeState):
 
     def create_task(self, *_: Any, **__: Any) -> int:
         return 1
+
+    def finish_task(self, task_id: int, sub_status: str, details: str) -> bool:
+        """Called only when a message could not be downloaded. The source will send it again."""
+        write_file(Inbox(self._home).trouble_file, _DOWNLOAD_FAILED)
+        return True
 
     def get_message_processing_duration(self, message_id: str) -> float:
         """Flower would send this with each reply."""

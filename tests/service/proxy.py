@@ -28,6 +28,7 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.bits_per_second = None
         self.allowance = float("inf")
         """The link stalls once this many bytes have come down."""
+        self.largest_answer = float("inf")
         self.downloaded = 0
         self.uploads = []
         """What went up each connection; plain text while inspecting."""
@@ -80,6 +81,7 @@ class _Tunnel(socketserver.BaseRequestHandler):
     def _relay(self, near, far):
         proxy, upload = self.server, bytearray()
         proxy.uploads.append(upload)
+        answer = 0
         for end in (near, far):
             end.setblocking(False)
         while True:
@@ -92,7 +94,10 @@ class _Tunnel(socketserver.BaseRequestHandler):
                     return
                 if end is near:
                     upload += data
+                    answer = 0
                     self._send(*((near, proxy.page) if proxy.page else (far, data)))
+                elif (answer := answer + len(data)) > proxy.largest_answer:
+                    return
                 else:
                     self._delay(len(data))
                     self._send(near, data)

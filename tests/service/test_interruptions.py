@@ -2,11 +2,14 @@
 
 import os
 import signal
+from datetime import timedelta
 
 import pytest
 
 from shared.bundle.store import kept_path
 from shared.service.protocol import PIECE_BYTES
+from shared.service.records import now
+from source_site.service import status
 from tests.service.deployment import wait_until
 
 pytestmark = pytest.mark.server
@@ -56,6 +59,21 @@ def test_slow_link_holds_up_nobody(source, hospital, proxy):
     source.publish()
     source.await_receipt(slow, "verified", "finished")
     assert source.view_of(slow).holds == newer.identity
+
+
+def test_proxy_that_cuts_off_downloads_is_noticed_at_both_ends(
+    source, hospital, proxy, monkeypatch
+):
+    bundle, b = source.sign(), hospital(proxy=proxy.url)
+    b.pin(source, bundle)
+    source.publish()
+    proxy.largest_answer = len(bundle.content) // 2
+    b.start()
+    wait_until(b.inbox.trouble_file.exists, "the download breaks off")
+    assert "cutting off large answers" in b.site.status()["faults"][0]
+    assert source.view_of(b).fault is None
+    monkeypatch.setattr(status, "now", lambda: now() + timedelta(minutes=16))
+    assert "stood still" in source.view_of(b).fault
 
 
 def test_serve_ends_with_a_message_if_nginx_dies(source):
