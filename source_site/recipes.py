@@ -21,6 +21,8 @@ class SourceRecipe(Record):
     """Also show each case as another scanner would have made it."""
     crops: bool = False
     """Crop afresh at each step, where the backbone is trained."""
+    blur: float = 0
+    """Noise on the neck's weights, in units of a patient's pull on their own score."""
     keep_best: bool = False
     """Keep the epoch that did best on validation patients, and not the last."""
     schedule: Schedule
@@ -33,6 +35,7 @@ DEFAULT = SourceRecipe(
     frozen=True,
     class_weights="balanced",
     other_scanner=True,
+    blur=3.5,
     schedule=Schedule(
         rate=1e-3, backbone_rate=1e-5, decay="linear", weight_decay=1, steps=300, epochs=3
     ),

@@ -67,7 +67,8 @@ def novel(model: Model, summaries: Tensor) -> Tensor:
     """Whether each scan is unlike the training data."""
     if model.training_spread is None or model.manifest.fit is None:
         return torch.zeros(len(summaries), dtype=torch.bool)
-    return model.training_spread.distances(summaries) > model.manifest.fit.novelty_limit
+    distances = model.training_spread.distances(summaries, model.manifest.network.peaks)
+    return distances > model.manifest.fit.novelty_limit
 
 
 def check_site(model: Model, cases: Sequence[Case], by_source: Reading, mix: Mix) -> SiteCheck:

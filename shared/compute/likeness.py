@@ -36,10 +36,12 @@ class Spread:
     def standardised(self, summaries: Tensor) -> Tensor:
         return (summaries.float() - self.mean) / self.scale
 
-    def distances(self, summaries: Tensor) -> Tensor:
+    def distances(self, summaries: Tensor, values: list[int] | slice = slice(None)) -> Tensor:
         """About 1 for a typical scan."""
         parts = summaries.split(_CASES_AT_ONCE)
-        return torch.cat([self.standardised(part).square().mean(dim=1) for part in parts])
+        return torch.cat(
+            [self.standardised(part)[:, values].square().mean(dim=1) for part in parts]
+        )
 
 
 def principal_axes(centred: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ from typing import Literal, Self
 from shared.errors import WrongUsage
 from shared.schema import Record
 
+_USUAL_WIDTH = 3072
+
 
 class Schedule(Record):
     optimiser: Literal["sgd", "adam"] = "sgd"
@@ -29,6 +31,12 @@ class Schedule(Record):
         if epochs or steps:
             changes |= {"epochs": epochs or 0, "steps": steps or 0}
         return self.model_copy(update=changes)
+
+    def for_inputs(self, width: int) -> Self:
+        """Values are set for the default network. Fewer standardised inputs pull more weakly."""
+        factor = _USUAL_WIDTH / width
+        scaled = {"rate": self.rate * factor, "weight_decay": self.weight_decay / factor}
+        return self.model_copy(update=scaled)
 
     def steps_per_epoch(self, cases: int) -> int:
         return math.ceil(cases / self.batch_size)

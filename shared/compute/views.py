@@ -37,7 +37,7 @@ def random_crops(pixels: Tensor, random: np.random.Generator) -> Tensor:
         grey = pixels[:, None].float()
         pixels = functional.interpolate(grey, CROP_SOURCE_SIZE, mode="bilinear")[:, 0]
     corners = random.integers(CROP_SOURCE_SIZE - INPUT_SIZE + 1, size=(2, len(pixels)))
-    rows, columns = torch.from_numpy(corners).to(pixels.device)
+    rows, columns = torch.from_numpy(corners).to(pixels.device, non_blocking=True)
     windows = pixels.unfold(1, INPUT_SIZE, 1).unfold(2, INPUT_SIZE, 1)
     return windows[torch.arange(len(pixels), device=pixels.device), rows, columns]
 

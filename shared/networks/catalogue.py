@@ -39,6 +39,14 @@ class NetworkSpec(Record):
     def summary_width(self) -> int:
         return _SUMMARY_WIDTHS[self.backbone]
 
+    @property
+    def peaks(self) -> list[int]:
+        """The values of a summary that say what is in an image, whatever scanner made it."""
+        values = range(self.summary_width)
+        if self.backbone == "dinov2-small":
+            return [index for index in values if index // tables.DINOV2_WIDTH % 2 == 0]
+        return list(values)
+
     def feature_width(self, classes: int) -> int:
         return max(64, classes) if self.neck == "standardised" else 256
 

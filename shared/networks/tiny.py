@@ -33,4 +33,4 @@ class Tiny(Backbone):
         return functional.relu(self.conv2(bands))
 
     def pool(self, maps: Tensor) -> Tensor:
-        return torch.stack([maps.amax(dim=(2, 3)), maps.mean(dim=(2, 3))], dim=2).flatten(1)
+        return torch.cat([maps.amax(dim=(2, 3)), maps.mean(dim=(2, 3))], dim=1)

@@ -16,7 +16,7 @@ from shared.compute.loop import optimise, shuffled_batch
 from shared.compute.rows import Rows
 from shared.compute.views import View, random_crops
 from shared.networks.network import Network
-from shared.networks.tops import StandardisedNeck
+from shared.networks.tops import StandardisedNeck, WeightNormalisedHead
 from source_site.recipes import SourceRecipe
 
 Indices = NDArray[np.intp]
@@ -94,6 +94,7 @@ def fit(
         # The decay stands for a prior, which more cases outweigh.
         decay = schedule.weight_decay * min(1, _CASES_AT_FULL_DECAY / len(members))
         schedule = schedule.model_copy(update={"weight_decay": decay})
+        schedule = schedule.for_inputs(network.spec.summary_width)
     steps = schedule.length(len(members))
     weights = class_weights(examples.truth[members], network.classes, recipe).to(hardware.device)
     trained = nn.ModuleDict({"neck": network.neck, "head": network.head})
@@ -137,7 +138,34 @@ def fit(
     if best:
         best.restore()
     network.eval()
+    if (
+        isinstance(network.head, WeightNormalisedHead)
+        and any(len(it) > 1 for it in rows.each(members))
+        and recipe.frozen
+    ):
+        _settle_bias(
+            network.head,
+            read(network, rows.each(members), hardware).scores,
+            examples.truth[members],
+            weights.cpu(),
+        )
     return history
+
+
+def _settle_bias(
+    head: WeightNormalisedHead, scores: Tensor, truth: Tensor, weights: Tensor
+) -> None:
+    """Choosing a study's most abnormal slices lifts every score, by more than short training undoes.
+
+    So the bias is set to where the softmax gives each class its weighted share.
+    """
+    sharpness, counted = 4 / scores.std(dim=0).mean().clamp(min=1e-6), weights[truth]
+    wanted = truth.bincount(counted, minlength=len(weights)).clamp(min=1e-6)
+    shift = torch.zeros(len(weights))
+    for _ in range(200):
+        given = counted @ (sharpness * scores + shift).softmax(dim=1)
+        shift += (wanted / given.clamp(min=1e-6)).log()
+    head.bias.data += ((shift - shift.mean()) / sharpness).to(head.bias.device)
 
 
 class _BestEpoch(nn.Module):

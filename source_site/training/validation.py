@@ -21,7 +21,7 @@ from source_site.training.fitting import Examples, Indices
 _PARTS = 8
 _FOLDS = 4
 _FEWEST_PATIENTS_TO_SPARE_SOME = 80
-_NOVELTY_MARGIN = 1.35
+_NOVELTY_MARGIN = 1.05
 _SAMPLE_SIZES = (10, 20, 50, 150, 400)
 _SAMPLES = 8
 _MOST_REFERENCE_CASES = 4000
@@ -132,7 +132,8 @@ def fit_reference(
     spread = Spread.of(seen)
     folds = torch.from_numpy(parts.folds[members]).repeat(len(examples.views))
     unseen = [
-        Spread.of(seen[folds != fold]).distances(seen[folds == fold]) for fold in folds.unique()
+        Spread.of(seen[folds != fold]).distances(seen[folds == fold], network.spec.peaks)
+        for fold in folds.unique()
     ]
     limit = _NOVELTY_MARGIN * torch.cat(unseen).quantile(0.99).item()
 

@@ -72,6 +72,8 @@ class Objective(nn.Module):
             self._seed,
         )
         self._network.head.requires_grad_(False)
+        if recipe.guarded:
+            schedule = schedule.for_inputs(self._network.spec.summary_width)
         if recipe.rotation and not (checkpoint and checkpoint.exists()):
             optimise(
                 self.rotation,
