@@ -13,6 +13,7 @@ from shared.bundle.confidence import Confidence
 from shared.compute.cache import open_cache
 from shared.compute.encoding import Encoded, Encoder, digests_of
 from shared.compute.hardware import Hardware
+from shared.compute.hasty import encode_hastily
 from shared.compute.inference import Reading, read
 from shared.errors import WrongUsage
 from shared.imaging.cases import Case, Failure
@@ -110,12 +111,13 @@ def calibration_note(model: Model) -> str:
     return "Probabilities were not calibrated at this site."
 
 
-def answer(home: Home, model: Model, cases: Sequence[Case]) -> list[Answer]:
+def answer(home: Home, model: Model, cases: Sequence[Case], *, exact: bool = False) -> list[Answer]:
+    """`exact` forgoes the faster pass in integers, as anything must that sets a threshold."""
     digests = digests_of(cases)
-    seen, reading = _pass(home, model, model.network, cases, digests)
+    seen, reading = _pass(home, model, model.network, cases, digests, exact)
     by_source = reading
     if model.source is not model.network:
-        again, by_source = _pass(home, model, model.source, cases, digests)
+        again, by_source = _pass(home, model, model.source, cases, digests, exact)
         # A file may change between the passes; a case counts only if both could read it.
         seen.failures |= again.failures
         reading = reading.of(seen.rows_without(seen.failures))
@@ -158,7 +160,12 @@ def decided(answer: Answer, classes: Sequence[str], decisions: Decisions, row: i
 
 
 def _pass(
-    home: Home, model: Model, network: Network, cases: Sequence[Case], digests: Sequence[str]
+    home: Home,
+    model: Model,
+    network: Network,
+    cases: Sequence[Case],
+    digests: Sequence[str],
+    exact: bool,
 ) -> tuple[_Pass, Reading]:
     seen = _Pass()
 
@@ -171,5 +178,10 @@ def _pass(
                 yield result.views.pop("plain")
 
     with open_cache(home, load_settings(home).cache_gigabytes) as cache:
-        encoder = Encoder(network.backbone, model.manifest.preprocessing, model.hardware, cache)
-        return seen, read(network, readable(encoder.encode(cases, digests)), model.hardware)
+        local, setting = model.manifest.local, (model.manifest.preprocessing, model.hardware, cache)
+        # Haste is safe where the best score decides, but a local threshold may lie anywhere.
+        if exact or (local and (local.confidence or local.labels)):
+            results = Encoder(network.backbone, *setting).encode(cases, digests)
+        else:
+            results = encode_hastily(network, *setting, cases, digests)
+        return seen, read(network, readable(results), model.hardware)

@@ -85,7 +85,7 @@ def calibrate(
         coverage,
     )
     signing_key(home)
-    found = local_labels(home, loaded, data, labels, columns, mapping, hu_offset)
+    found = local_labels(home, loaded, data, labels, columns, mapping, hu_offset, exact=True)
     cases = found.unseen
     _require_enough(cases, wishes)
 
@@ -98,7 +98,7 @@ def calibrate(
     remember_labels(home, bundle.identity, seen_labels(home, loaded.bundle.identity))
     digests, patients = tuple(it.digest for it in cases.answers), tuple(sorted(set(cases.patients)))
     remember_labels(home, _record_name(bundle), SeenLabels(digests=digests, patients=patients))
-    publish(home, bundle.manifest, bundle.tensors, out)
+    publish(home, bundle.manifest, bundle.tensors, out and Path(out))
 
     tried = cases.out_of_fold(wishes)
     after = tried.assess()

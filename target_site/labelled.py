@@ -91,6 +91,8 @@ def local_labels(
     columns: Sequence[str],
     mapping: Sequence[str],
     hu_offset: int | None,
+    *,
+    exact: bool = False,
 ) -> LocalLabels:
     classes, local = model.manifest.classes, model.manifest.local
     seen = seen_labels(home, model.bundle.identity)
@@ -103,7 +105,9 @@ def local_labels(
         home, data, modality=model.manifest.preprocessing.modality, hu_offset=hu_offset
     )
     sheet = label(intake, labels, columns=columns, mapping=mapping, classes=classes)
-    answers = answer(home, model, [case for case in sheet.cases if case.id in sheet.labels])
+    answers = answer(
+        home, model, [case for case in sheet.cases if case.id in sheet.labels], exact=exact
+    )
     failed = [(it, sheet.labels[it.case.id]) for it in answers if it.status == "failed"]
     read = [it for it in answers if it.status != "failed"]
     if not read:

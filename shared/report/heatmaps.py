@@ -38,7 +38,7 @@ def side_by_side(
     height, width = (max(1, round(length * scale)) for length in grey.shape)
     plain = Image.fromarray(grey).resize((width, height), Image.Resampling.BICUBIC)
     canvas = Image.new("RGB", (2 * size + _GAP, size))
-    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(max(11, size // 20))
+    pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(max(16, size // 20))
     marks = [("R", 0.02, 0.5, "lm"), ("L", 0.98, 0.5, "rm")]
     if axial:
         marks += [("A", 0.5, 0.02, "mt"), ("P", 0.5, 0.98, "mb")]
@@ -48,10 +48,10 @@ def side_by_side(
             pen.text(
                 (left + across * size, down * size),
                 letter if sides_known else f"{letter}?",
-                fill="#7fdcff",
+                fill="#d6f3ff",
                 font=font,
                 anchor=anchor,
-                stroke_width=2,
+                stroke_width=1,
                 stroke_fill="black",
             )
     return canvas

@@ -52,7 +52,8 @@ def judge(found: Assessment) -> tuple[Tone, str]:
     caught = scores.per_class[weakest].sensitivity or 0
     if caught < _GOOD_BALANCED_ACCURACY:
         return "caution" if caught >= 0.5 else "bad", (
-            f"The model misses {1 - caught:.0%} of {weakest} cases. Balanced accuracy is {figure}."
+            f"The model gets {1 - caught:.0%} of {weakest} cases wrong. "
+            f"Balanced accuracy is {figure}."
         )
     sure = low >= _GOOD_BALANCED_ACCURACY and len(present) == len(scores.per_class)
     return "good" if sure else "caution", f"Balanced accuracy is {figure}."

@@ -1,20 +1,23 @@
 """Where in an image a class's score came from.
 
-This is HiResCAM (Draelos and Carin 2020) on the backbone's last feature maps: gradient times
-activation, summed over channels. Activations count from their mean over the image, so that what
-is everywhere marks nothing. Only the layers above the maps are differentiated.
+Two maps are made of the backbone's last features, and multiplied. HiResCAM (Draelos and Carin 2020)
+credits only the places that were pooled, but is speckled where pooling takes a maximum. Grad-CAM
+(Selvaraju et al. 2017) marks all that looks like the class, whether or not the model used it.
+Features count from their mean over the image, so that what is everywhere marks nothing.
 """
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn import functional
+from scipy.ndimage import gaussian_filter
+from torch import Tensor
 
 from shared.compute.inference import through
 from shared.metrics.arrays import Floats
 from target_site.model import Model
 
-_FINEST_GRID = 28
+_SPREAD_OF_USE = 1 / 24
+_SPREAD_OF_LIKENESS = 1 / 32
 
 
 class Saliency:
@@ -38,10 +41,15 @@ class Saliency:
             rivals = log_p[:, np.arange(log_p.shape[1]) != class_index]
             log_odds = log_p[:, class_index] - rivals.logsumexp(dim=1)
             slopes = torch.autograd.grad(log_odds.sum(), maps, materialize_grads=True)
-        shares = [
-            (slope * (each - each.mean(dim=(2, 3), keepdim=True))).sum(dim=1).detach()
-            for slope, each in zip(slopes, maps, strict=True)
-        ]
-        heat = torch.stack(shares).sum(dim=0)
-        heat = functional.adaptive_avg_pool2d(heat, min(_FINEST_GRID, heat.shape[-1])).relu()
-        return np.asarray((heat / heat.max().clamp(min=1e-20)).cpu())
+        slope, features = torch.cat(slopes, dim=1), torch.cat(maps, dim=1).detach()
+        features -= features.mean(dim=(2, 3), keepdim=True)
+        used = _spread((slope * features).sum(dim=1), _SPREAD_OF_USE)
+        alike = (slope.sum(dim=(2, 3), keepdim=True) * features).sum(dim=1)
+        heat = used * _spread(alike, _SPREAD_OF_LIKENESS)
+        return np.asarray(heat / (heat.max() or 1), dtype=np.float32)
+
+
+def _spread(maps: Tensor, share_of_width: float) -> Floats:
+    """Smooth each map, and keep what speaks for the class."""
+    width = share_of_width * maps.shape[-1]
+    return np.asarray(gaussian_filter(maps.double().cpu().numpy(), (0, width, width)).clip(min=0))

@@ -109,7 +109,7 @@ def test_ten_thousand_cases_with_incompressible_pictures_take_under_20_megabytes
         ([0, 1] * 50, [0, 1] * 50, "good", "Balanced accuracy is 100%"),
         ([0, 1] * 3, [0, 1] * 3, "caution", "Balanced accuracy is 100%"),
         ([0] * 5 + [1] * 95, [1] * 100, "bad", "Not shown to beat chance"),
-        ([0] * 100 + [1] * 100, [0] * 40 + [1] * 160, "bad", "misses 60% of ill cases"),
+        ([0] * 100 + [1] * 100, [0] * 40 + [1] * 160, "bad", "gets 60% of ill cases wrong"),
         ([1] * 100, [1] * 100, "caution", "Only well cases"),
     ],
 )
