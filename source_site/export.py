@@ -10,6 +10,7 @@ from shared.bundle import store
 from shared.bundle.card import Statements
 from shared.bundle.claims import free_text, plain_words
 from shared.bundle.manifest import Manifest
+from shared.bundle.privacy import Leakage, Privacy
 from shared.bundle.signed import Bundle
 from shared.console.messages import note
 from shared.console.quoting import quoted
@@ -17,7 +18,9 @@ from shared.errors import WrongUsage
 from shared.storage import ledger
 from shared.storage.home import Home
 from shared.storage.settings import load_settings
-from source_site.runs import finished_run
+from source_site.privacy.leakage import cleared_leakage
+from source_site.privacy.spending import Spending, enter, spending
+from source_site.runs import finished_run, lineage
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Export:
     bundle: Bundle
     path: Path
     key_path: Path
+    leakage: Leakage
+    """For a private run, this is not in the bundle."""
+    spending: Spending | None
 
 
 def export(
@@ -35,6 +41,7 @@ def export(
     intended_use: str | None = None,
     population: str | None = None,
     label_definitions: str | None = None,
+    allow_leak: bool = False,
 ) -> Export:
     """Export a run, by default the newest. Statements not given come from the site's settings."""
     home, out = Home.of("source"), Path(out)
@@ -47,19 +54,31 @@ def export(
     }
     finished = finished_run(home, run)
     manifest = _with_statements(finished.manifest, load_settings(home).card, given)
+    tensors, runs = finished.tensors(), lineage(home, finished.id)
+    leakage, spent = cleared_leakage(home, finished, allow_leak), spending(home, runs)
+    if spent is None:
+        manifest = manifest.model_copy(update={"privacy": Privacy(leakage=leakage)})
 
     note(f"Exporting run {finished.id}. This is all the free text that leaves with it:")
     note("\n".join(quoted(free_text(manifest))))
     for finding in plain_words(manifest).values():
         note(finding)
-    bundle = store.issue(home, manifest, finished.tensors())
+    if spent:
+        note(f"Not in the bundle: {leakage.describe()}")
+    if leakage.overridden:
+        ledger.record(home, "overrode leak", run=finished.id, leakage=leakage.model_dump())
+    # Before signing, since a signed bundle can be published from the site's folder.
+    enter(home, runs, exported=True)
+    bundle = store.issue(home, manifest, tensors)
     # Logged first, so that no bundle is ever outside the folder without an entry.
     facts = {"model": bundle.identity, "sequence": bundle.manifest.sequence, "key": bundle.signer}
+    if spent:
+        facts |= {"total_epsilon": spent.epsilon, "delta": spent.delta}
     ledger.record(home, "exported", run=finished.id, **facts)
     key_path = out.with_suffix(".pub")
     store.write_output(home, out, bundle.content)
     store.write_output(home, key_path, bundle.key.pem, public=True)
-    return Export(finished.id, bundle, out, key_path)
+    return Export(finished.id, bundle, out, key_path, leakage, spent)
 
 
 def _with_statements(

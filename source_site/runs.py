@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -18,7 +18,12 @@ from shared.storage.home import Home
 from shared.storage.records import save_record
 from source_site.recipes import SourceRecipe
 
+FEWEST_PATIENTS_TO_ATTACK = 10
+"""Of those trained on, and of those held out."""
+EVIDENCE_FILE = "evidence.safetensors"
 _RECORD, _WEIGHTS, _NEWEST = "run.json", "model.safetensors", "newest"
+
+Evidence = dict[str, NDArray[Any]]
 
 
 class RunCase(Record):
@@ -37,6 +42,8 @@ class RunRecord(Record):
     seed: int
     started_from: str | None = None
     weights: Sha256
+    evidence: Sha256 | None
+    """What the membership test needs, where there were patients enough for one."""
     cases: tuple[RunCase, ...]
 
 
@@ -51,9 +58,16 @@ class Run:
         return self.record.manifest
 
     def tensors(self) -> dict[str, NDArray[np.float32]]:
-        content = (self.folder / _WEIGHTS).read_bytes()
-        if hashlib.sha256(content).hexdigest() != self.record.weights:
-            raise Refusal(f"The weights of run {self.id} are damaged. Train it again.")
+        return self._load(_WEIGHTS, self.record.weights)
+
+    def evidence(self) -> Evidence:
+        return self._load(EVIDENCE_FILE, self.record.evidence)
+
+    def _load(self, name: str, sha256: str | None) -> dict[str, NDArray[Any]]:
+        path = self.folder / name
+        content = path.read_bytes() if path.exists() else b""
+        if hashlib.sha256(content).hexdigest() != sha256:
+            raise Refusal(f"Run {self.id}: {name} is damaged or missing. Train it again.")
         return safetensors.numpy.load(content)
 
 
@@ -95,3 +109,12 @@ def finished_run(home: Home, run_id: str | None = None) -> Run:
             f"Run {run_id} is damaged, or was written by a later cp3net. Train again, or upgrade."
         ) from None
     return Run(run_id, runs / run_id, record)
+
+
+def lineage(home: Home, run_id: str | None) -> list[Run]:
+    """A run, then the one that it started from, and so on."""
+    runs = []
+    while run_id:
+        runs.append(finished_run(home, run_id))
+        run_id = runs[-1].record.started_from
+    return runs

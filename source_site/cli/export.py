@@ -26,8 +26,14 @@ def export(
     label_definitions: Annotated[
         str | None, typer.Option(metavar="TEXT", help="How each label was decided.")
     ] = None,
+    allow_leak: Annotated[
+        bool,
+        typer.Option(
+            "--allow-leak", help="Export in spite of a clear leak. The bundle and the log say so."
+        ),
+    ] = False,
 ) -> None:
-    """Sign a trained model, and write it with its public key.
+    """Test a trained model for leakage, sign it, and write it with its public key.
 
     The model card's three statements default to [card] in settings.toml, else "not stated".
 
@@ -43,8 +49,11 @@ def export(
         intended_use=intended_use,
         population=population,
         label_definitions=label_definitions,
+        allow_leak=allow_leak,
     )
     bundle = done.bundle
+    if done.spending:
+        say(done.spending.describe())
     say(
         f"Exported run {done.run} as release {bundle.manifest.sequence}, "
         f"model {bundle.short_identity}.\n"

@@ -1,0 +1,60 @@
+"""Test a run for leakage once, and stop the export of a model that clearly leaks."""
+
+from typing import Literal
+
+from shared.bundle.privacy import CLEAR_LEAK_AUC, Leakage
+from shared.console.messages import note
+from shared.errors import Refusal
+from shared.schema import Record
+from shared.storage import ledger
+from shared.storage.home import Home
+from shared.storage.records import load_record, save_record
+from source_site.runs import Run, finished_run
+
+
+class _Measured(Record):
+    format_version: Literal[1] = 1
+    of: tuple[str, ...] = ()
+    """The hashes of the weights and the evidence."""
+    leakage: Leakage | None = None
+
+
+def measure_leakage(home: Home, run: Run) -> Leakage:
+    record, path = run.record, run.folder / "leakage.json"
+    if record.evidence is None:
+        return Leakage(too_few_patients=True)
+    with home.locked(f"run-{run.id}"):
+        kept, subject = load_record(path, _Measured), (record.weights, record.evidence)
+        if kept.leakage and kept.of == subject:
+            return kept.leakage
+        # Only now, so that a run that was measured is exported without importing torch.
+        from source_site.privacy.attacks import attack
+
+        earlier = finished_run(home, record.started_from) if record.started_from else None
+        leakage = attack(run, earlier)
+        save_record(path, _Measured(of=subject, leakage=leakage))
+    return leakage
+
+
+def cleared_leakage(home: Home, run: Run, allow_leak: bool) -> Leakage:
+    """Refuse a clear leak, unless it is allowed."""
+    leakage = measure_leakage(home, run)
+    if not leakage.is_clear:
+        return leakage
+    private = run.manifest.privacy.guarantee is not None
+    if allow_leak and not private:
+        return leakage.model_copy(update={"overridden": True})
+    note(leakage.describe())
+    ledger.record(home, "export stopped", run=run.id, leakage=leakage.model_dump())
+    way_out = (
+        "Train again with a smaller --epsilon. A private bundle cannot state a leak, so "
+        "--allow-leak does not apply."
+        if private
+        else "Train again with the default recipe, fewer steps, more patients or --epsilon 8. "
+        "If its recipient may know who they were, --allow-leak exports it, says so in the "
+        "bundle, and is logged."
+    )
+    raise Refusal(
+        f"Run {run.id} was not exported: its model reveals which patients it was trained on (an "
+        f"attack's AUC is clearly above {CLEAR_LEAK_AUC}). {way_out}"
+    )
