@@ -22,12 +22,12 @@ def training_report(training: "Training") -> Report:
         training.validation,
     )
     patients = len({case.patient for case in cases})
-    lines = [f"Trained on {counted(len(cases), 'case')} of {counted(patients, 'patient')}."]
+    lines = [f"The run had {counted(len(cases), 'case')} of {counted(patients, 'patient')}."]
     tone: Tone = "caution"
     headline = "Not validated: that needs ten patients that the model did not train on."
     tiles: list[Tile] = []
     sections = []
-    if manifest.card.held_out:
+    if validation.results(manifest.classes):
         truth, probabilities = validation.truth, np.exp(validation.log_probabilities)
         found = assess(truth, probabilities, manifest.classes, validation.patients)
         (tone, headline), tiles = judge(found), score_tiles(found)
@@ -46,6 +46,8 @@ def training_report(training: "Training") -> Report:
         lines.append(shortcuts.describe())
         if shortcuts.found and tone == "good":
             tone, headline = "caution", f"{headline} It may rest on a shortcut."
+    if guarantee := manifest.privacy.guarantee:
+        lines.append(f"{guarantee.describe()} That guarantee does not cover this report.")
     counts = Counter(case.label for case in cases)
     mix = Table(
         ["Class", "Cases"], [[name, counts[at]] for at, name in enumerate(manifest.classes)]

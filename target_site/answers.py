@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
@@ -78,8 +79,10 @@ class _Pass:
 
 
 def open_model(path: Path | None, device: str | Hardware) -> tuple[Home, Model]:
+    # Under torchrun the extra processes branch off here, before any touches the site's folder.
+    hardware = Hardware.choose(device)
     home = Home.of("target")
-    return home, Model(load_model(home, path and Path(path)), Hardware.choose(device))
+    return home, Model(load_model(home, path and Path(path)), hardware)
 
 
 def scans_for(
@@ -155,7 +158,7 @@ def decided(answer: Answer, classes: Sequence[str], decisions: Decisions, row: i
         answer,
         probabilities=dict(zip(classes, decisions.probabilities[row].tolist(), strict=True)),
         chosen=classes[decisions.predicted[row]],
-        possible=tuple(classes[index] for index in np.flatnonzero(decisions.sets[row])),
+        possible=tuple(compress(classes, decisions.sets[row])),
     )
 
 

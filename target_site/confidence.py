@@ -150,10 +150,10 @@ def _require_enough(cases: Labelled, wishes: Wishes) -> None:
         )
     for index, rate, promise in needs:
         if (count := counts[index]) < (needed := patients_needed(rate)):
-            in_all = f", or about {-(-needed * patients // count):,} in all" if count else ""
+            in_all = f" (about {-(-needed * patients // count):,} of all classes)" if count else ""
             lacks.append(
                 f"{100 * rate:g}% {promise} takes {needed:,} {cases.classes[index]} patients"
-                f"{in_all}. The labels give {count:,}, so {needed - count:,} more are needed."
+                f"{in_all}. The labels give {count:,}: label {needed - count:,} more."
             )
     if lacks:
         way_out = "Label more patients" + (", or ask for less." if needs else ".")

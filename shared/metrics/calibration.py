@@ -61,7 +61,7 @@ def calibrated(log_probabilities: Floats, temperature: float, biases: Floats) ->
 
 
 def _bounded(log_probabilities: Floats) -> Floats:
-    return np.maximum(np.asarray(log_probabilities, dtype=np.float64), _LEAST_LOG_PROBABILITY)
+    return np.asarray(np.maximum(log_probabilities, _LEAST_LOG_PROBABILITY), dtype=np.float64)
 
 
 def _targets(truth: Integers, classes: int, weights: Floats) -> Floats:

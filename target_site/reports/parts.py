@@ -77,7 +77,7 @@ def case_list(
         "Patient": [it.patient_id for it in details],
         "Date": [str(it.study_date or "") for it in details],
     }
-    leading = {
+    leading: dict[str, Sequence[str]] = {
         "Case": [it.case.id for it in answers],
         **{name: cells for name, cells in optional.items() if any(cells)},
         "Status": [it.status for it in answers],

@@ -76,7 +76,7 @@ def test_with_too_few_labels_it_says_how_many_are_needed_and_writes_nothing(hosp
     done = run(cli, hospital, "--sensitivity", "covid=99%")
     assert done.returncode == 1
     assert "takes 99 covid patients" in done.stderr
-    assert f"{99 - ill} more are needed" in done.stderr
+    assert f"label {99 - ill} more" in done.stderr
     assert not Path("calibrated.pt").exists()
 
 
