@@ -36,7 +36,7 @@ class HeatMaps:
         answer = self.answer
         finding = f"Predicted {answer.prediction}" if answer.prediction else "Review, no finding"
         probability = answer.probabilities[self.class_name]
-        return f"{finding}. Colour: signs of {self.class_name} (p={probability:.2f})"
+        return f"{finding}. Colour: what spoke for {self.class_name} (p={probability:.2f})"
 
     def panel(self, position: int, size: int) -> Image.Image:
         stated = self.answer.case.source.kind in ("dicom", "nifti")

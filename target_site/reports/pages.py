@@ -34,7 +34,9 @@ def prediction_report(predictions: "Predictions") -> Report:
     headline = f"The model answered {'all ' * (len(answers) > 1)}{counted(len(answers), 'case')}."
     if unanswered:
         tone = "caution" if statuses["ok"] else "bad"
-        headline = f"A person must read {unanswered:,} of {counted(len(answers), 'case')} unaided."
+        headline = (
+            f"The model gave no answer for {unanswered:,} of {counted(len(answers), 'case')}."
+        )
     lines = [
         "A case marked review or failed has no finding, which does not mean that it is normal."
     ]
@@ -112,6 +114,10 @@ def adaptation_report(adaptation: "Adaptation", device: str | Hardware = "auto")
         )
     elif cleared < findings.cases:
         tone, headline = "caution", "The model seems to fit only some of this site's scanners."
+    lines = [line.removeprefix(f"{headline} ") for line in adaptation_verdict(findings)]
+    if (shortcuts := model.manifest.card.shortcuts) and shortcuts.found:
+        tone = "caution" if tone == "good" else tone
+        lines.append(f"From the source: {shortcuts.describe()}")
     changes = Section(
         "What adapting changed",
         ["Accuracy can have risen or fallen by at most the share of predictions that changed."],
@@ -128,7 +134,7 @@ def adaptation_report(adaptation: "Adaptation", device: str | Hardware = "auto")
     return Report(
         "Adaptation",
         len({case.patient for case in adaptation.cases}),
-        Verdict(tone, headline, [*adaptation_verdict(findings), calibration_note(model)]),
+        Verdict(tone, headline, [*lines, calibration_note(model)]),
         [
             Tile("Cases", f"{findings.cases:,}", counted(len(findings.scanners), "scanner")),
             Tile("On scanners that fit", f"{cleared:,}", f"{cleared / findings.cases:.1%}"),
