@@ -11,6 +11,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from shared.compute import team
 from shared.errors import Refusal, WrongUsage
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -24,8 +25,16 @@ class Hardware:
 
     @classmethod
     def choose(cls, name: "str | Self" = "auto") -> "Hardware":
+        """Under torchrun this returns in the first process alone. The others lend to it."""
         _reuse_freed_memory()
-        return cls._named(name.lower()) if isinstance(name, str) else name
+        hardware = cls._named(name.lower()) if isinstance(name, str) else name
+        if team.launched():
+            team.join(hardware.device)
+            if not team.is_first():
+                from shared.compute.lending import lend
+
+                lend(hardware.device)
+        return hardware
 
     @classmethod
     def _named(cls, name: str) -> Self:
@@ -37,6 +46,8 @@ class Hardware:
         device = torch.device("cuda" if name == "auto" else name)
         if (device.index or 0) >= torch.cuda.device_count():
             raise Refusal(f"PyTorch sees no GPU {name}. Check the driver, or use --device cpu.")
+        if team.launched() and device.index is None:
+            device = torch.device("cuda", team.own_gpu())
         torch.backends.cudnn.deterministic = True
         native = torch.cuda.get_device_capability(device) >= (8, 0)
         return cls(device, torch.bfloat16 if native else torch.float16)

@@ -8,9 +8,12 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
+from shared.compute import team
 from shared.compute.frozen import Frozen
 from shared.compute.hardware import Hardware
 from shared.compute.rows import Batch
+from shared.compute.shared_passes import can_share, trained_pass
+from shared.networks.backbone import Backbone
 from shared.networks.network import Network
 
 _MOST_TELLING_SLICES = 3
@@ -40,8 +43,7 @@ def through(network: Network, rows: Tensor, hardware: Hardware) -> tuple[Tensor,
     """Each slice's backbone output, features and scores. `rows` are outputs already, or pixels."""
     outputs = hardware.send(rows)
     if rows.dtype == torch.uint8:
-        with hardware.mixed_precision():
-            outputs = network.backbone(outputs)
+        outputs = _backbone_outputs(network.backbone, outputs, hardware)
     # Only the routing of 11,236 capsules is large enough to gain from lower precision.
     routed = network.spec.neck == "capsules"
     with hardware.mixed_precision() if routed else nullcontext():
@@ -116,6 +118,14 @@ def read(network: Network, cases: Iterable[Tensor], hardware: Hardware) -> Readi
             column.append(case_means(chosen.rows, chosen.counts).to(dtype))
     scores, features, summaries = map(torch.cat, columns)
     return Reading(scores, features, summaries, all_telling)
+
+
+def _backbone_outputs(backbone: Backbone, pixels: Tensor, hardware: Hardware) -> Tensor:
+    if can_share(backbone) and torch.is_grad_enabled() and len(pixels) >= team.size():
+        return trained_pass(backbone, hardware, pixels)
+    with hardware.mixed_precision():
+        outputs: Tensor = backbone(pixels)
+    return outputs
 
 
 def _as_outputs(network: Network, cases: Iterable[Tensor], hardware: Hardware) -> Iterator[Tensor]:

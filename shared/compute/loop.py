@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from shared.compute import team
 from shared.compute.checkpoints import Checkpoint
 from shared.compute.hardware import Hardware, refusing_if_out_of_memory
 from shared.compute.schedule import Schedule
@@ -103,7 +104,7 @@ class _Gradient:
         self._before = [it.clone() for it in self._statistics]
 
     def at(self, step: int) -> Tensor:
-        if any(not it.short_of_memory for it in self._backbones):
+        if team.size() == 1 and any(not it.short_of_memory for it in self._backbones):
             _copy(self._statistics, into=self._before)
             with suppress(torch.OutOfMemoryError):
                 return self._attempt(step)

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from shared.names import BackboneName
+
 INPUT_SIZE = 224
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -18,6 +20,7 @@ _IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 class Backbone(nn.Module):
+    name: BackboneName | None = None
     precision = torch.float32
     images_at_once = 8
     """What one core takes in a frozen pass: few enough to stay in its cache."""

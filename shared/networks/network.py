@@ -38,7 +38,7 @@ class Network(nn.Module):
                 neck = BatchNormNeck if spec.neck == "batchnorm" else StandardisedNeck
                 self.neck = neck(spec.summary_width, self.width)
                 self.head = WeightNormalisedHead(self.width, classes)
-            self.backbone = backbone or _new_backbone(spec.backbone)
+            self.backbone = backbone or new_backbone(spec.backbone)
         self.eval()
 
     @classmethod
@@ -71,7 +71,13 @@ class Network(nn.Module):
         return type(self)(self.spec, self.classes, seed, self.backbone).to(self.device)
 
 
-def _new_backbone(name: BackboneName) -> Backbone:
+def new_backbone(name: BackboneName) -> Backbone:
+    backbone = _built(name)
+    backbone.name = name
+    return backbone
+
+
+def _built(name: BackboneName) -> Backbone:
     # timm takes seconds to import, and two of the networks do without it.
     if name == "tiny":
         return Tiny()

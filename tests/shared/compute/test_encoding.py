@@ -1,0 +1,101 @@
+import shutil
+
+import pytest
+import torch
+
+from shared.bundle.manifest import Preprocessing
+from shared.compute import encoding, hasty
+from shared.compute.cache import open_cache
+from shared.compute.encoding import Encoded, Encoder, digests_of
+from shared.compute.hardware import Hardware
+from shared.compute.inference import read
+from shared.demo.phantoms import write_slices
+from shared.imaging.discovery import find_cases
+from shared.imaging.options import ReadOptions
+from shared.networks import integers
+from shared.storage.home import Home
+from tests.computing import EXACT, network_with
+
+CT = Preprocessing(modality="ct")
+
+
+@pytest.fixture
+def cases(tmp_path):
+    write_slices(tmp_path, images=8, seed=0)
+    return find_cases(tmp_path, ReadOptions(modality="ct")).cases
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The ids of the cases that get decoded."""
+    ids, load = [], encoding.load_cases
+
+    def noting(cases, preprocessing):
+        ids.extend(case.id for case in cases)
+        return load(cases, preprocessing)
+
+    monkeypatch.setattr(encoding, "load_cases", noting)
+    return ids
+
+
+def encode(cases, digests=None, backbone=None, preprocessing=CT, hardware=EXACT, gigabytes=1):
+    with open_cache(Home.of("target"), gigabytes) as cache:
+        encoder = Encoder(backbone or network_with("tiny").backbone, preprocessing, hardware, cache)
+        results = encoder.encode(cases, digests)
+        return [it.views["plain"].tolist() if isinstance(it, Encoded) else it for it in results]
+
+
+def test_only_new_scans_are_encoded(cases, decoded):
+    first = encode(cases[:-1])
+    decoded.clear()
+    assert encode(cases)[:-1] == first
+    assert decoded == [cases[-1].id]
+
+
+@pytest.mark.parametrize("change", ["weights", "size", "precision"])
+def test_whatever_changes_the_output_changes_the_cache_key(cases, decoded, change):
+    encode(cases[:1])
+    other = network_with("tiny").backbone
+    next(other.parameters()).data += 0.1
+    changed = {
+        "weights": {"backbone": other},
+        "size": {"preprocessing": Preprocessing(modality="ct", size=256)},
+        "precision": {"hardware": Hardware(torch.device("cpu"), torch.bfloat16)},
+    }
+    encode(cases[:1], **changed[change])
+    assert len(decoded) == 2
+
+
+def test_job_larger_than_the_cache_gives_the_same_result(cases):
+    assert encode(cases, gigabytes=1e-6) == encode(cases, gigabytes=1e-6) == encode(cases)
+
+
+def test_scan_that_changes_or_vanishes_mid_run_fails_alone_and_is_not_cached(cases):
+    digests, original = digests_of(cases), cases[1].files[0].read_bytes()
+    shutil.copyfile(cases[0].files[0], cases[1].files[0])
+    cases[2].files[0].unlink()
+    results = encode(cases, digests)
+    assert [isinstance(it, list) for it in results] == [True, False, False] + [True] * 5
+    assert "changed while it was being read" in results[1].reason
+    cases[1].files[0].write_bytes(original)
+    assert encode(cases[1:2]) != results[:1]
+
+
+@pytest.mark.skipif(not integers.supported(), reason="this processor has no VNNI")
+def test_only_close_calls_are_encoded_again_exactly(cases):
+    network = network_with("resnet18")
+    with open_cache(Home.of("target"), 1) as cache:
+        exact = [
+            it.views["plain"] for it in Encoder(network.backbone, CT, EXACT, cache).encode(cases)
+        ]
+        # The boundary runs through the first case, and the furthest case is far from it.
+        rough = Encoder(network.backbone, CT, EXACT, cache).in_integers().encode(cases)
+        rough = [it.views["plain"] for it in rough]
+        network.neck.mean.copy_(rough[0][0])
+        leads = read(network, rough, EXACT).scores.diff().abs()
+        network.head.magnitude.data *= 3 * hasty.SAFE_LEAD / leads.max()
+        arguments = network, CT, EXACT, cache, cases, digests_of(cases)
+        found = [it.views["plain"] for it in hasty.encode_hastily(*arguments)]
+    assert found[0].equal(exact[0])
+    assert found[leads.argmax()].equal(rough[leads.argmax()])
+    assert not rough[0].equal(exact[0])
