@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from shared.bundle.local import ScannerCheck
-from shared.bundle.manifest import Manifest
 from shared.compute.inference import Reading
-from shared.compute.likeness import MOST_COMPARED, Spread, discord
+from shared.compute.likeness import MOST_COMPARED, Spread, agreement, discord
 from shared.errors import WrongUsage
 from shared.imaging.cases import Case
 from shared.sheets.classes import label_key
@@ -21,7 +20,10 @@ FEWEST_TO_CHECK = 10
 DOMINANT_SHARE = 0.9
 
 _MIX_TOLERANCE = 0.3
-_DISCORD_ALLOWANCE = 0.35
+_DISCORD_ALLOWANCE = 0.3
+_LEAST_AGREEMENT = 0.75
+_FEWEST_IN_MINORITY = 5
+_MIXED_SHARE = 0.25
 _MOST_NOVEL_SHARE = 0.5
 
 Mix = tuple[float | None, ...]
@@ -81,7 +83,7 @@ def check_site(model: Model, cases: Sequence[Case], by_source: Reading, mix: Mix
         if len(kept) < (1 - _MOST_NOVEL_SHARE) * len(every):
             objection, kept = "most of its scans are unlike the training data", every
         else:
-            objection = _objection(model.manifest, summaries[kept], scale, predicted[kept], mix)
+            objection = _objection(model, summaries[kept], scale, predicted[kept], mix)
         usable[kept] = not objection
         centre = Spread.of(summaries[kept]).mean
         # A scan lies further from a centre that it had no part in.
@@ -117,27 +119,33 @@ def mix_objection(classes: Sequence[str], predicted: Tensor, mix: Mix) -> str:
     return ""
 
 
-def _objection(
-    manifest: Manifest, summaries: Tensor, scale: Tensor, predicted: Tensor, mix: Mix
-) -> str:
-    if manifest.fit is None:
+def _objection(model: Model, summaries: Tensor, scale: Tensor, predicted: Tensor, mix: Mix) -> str:
+    reference, count = model.manifest.fit, len(predicted)
+    if reference is None:
         return "the source had too few patients to say what its scans look like"
-    if len(predicted) < FEWEST_TO_CHECK:
-        return f"there are too few scans to check: {len(predicted)}, of {FEWEST_TO_CHECK} needed"
-    if objection := mix_objection(manifest.classes, predicted, mix):
+    if count < FEWEST_TO_CHECK:
+        return f"there are too few scans to check: {count}, of {FEWEST_TO_CHECK} needed"
+    if objection := mix_objection(model.manifest.classes, predicted, mix):
         return objection
-    curve = manifest.fit.discord
-    if not curve:
-        return ""
-    size = min(len(predicted), MOST_COMPARED)
-    at_source = float(
-        np.interp(np.log(size), np.log([it.cases for it in curve]), [it.value for it in curve])
-    )
-    here = discord(summaries, scale, predicted)
-    minority = len(predicted) - int(predicted.bincount().max())
-    if here > at_source + _DISCORD_ALLOWANCE * (1 - at_source) + 1 / max(1, minority) ** 0.5:
-        return (
-            f"it gives look-alike scans different classes {here:.0%} as often as chance would, "
-            f"against {at_source:.0%} at the source"
-        )
+    # Both signs below are about telling classes apart, so they need cases of more than one.
+    minority = count - int(predicted.bincount().max())
+    if reference.discord and minority >= _FEWEST_IN_MINORITY:
+        sizes, values = zip(*((it.cases, it.value) for it in reference.discord), strict=True)
+        at_source = float(np.interp(np.log(min(count, MOST_COMPARED)), np.log(sizes), values))
+        here = discord(summaries, scale, predicted)
+        by_chance = 0.5 / minority**0.5
+        # A rare class has few look-alikes of its own.
+        rarity = max(0, 1 - minority / count / _MIXED_SHARE)
+        if here > at_source + (_DISCORD_ALLOWANCE + rarity / 2) * (1 - at_source) + by_chance:
+            return (
+                f"it gives look-alike scans different classes {here:.0%} as often as chance "
+                f"would, against {at_source:.0%} at the source"
+            )
+    if reference.agreement and minority >= _MIXED_SHARE * max(count, 100):
+        halves = agreement(model.source, summaries)
+        if halves is not None and halves < _LEAST_AGREEMENT * reference.agreement:
+            return (
+                f"two halves of its evidence hardly agree: their correlation is {halves:.2f}, "
+                f"against {reference.agreement:.2f} at the source"
+            )
     return ""

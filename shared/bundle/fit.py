@@ -25,6 +25,8 @@ class FitReference(Record):
 
     novelty_limit: Positive
     """A scan further than this from that mean is unlike the training data."""
+    agreement: Annotated[float, Field(ge=-1, le=1)] | None = None
+    """The correlation between the scores from two halves of the backbone's output."""
     discord: Annotated[tuple[Discord, ...], Field(max_length=8)] = ()
 
 

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from shared.networks.network import Network
+
 MOST_COMPARED = 1000
 """The most cases whose discord is measured together."""
 
@@ -77,3 +79,19 @@ def discord(summaries: Tensor, scale: Tensor, predicted: Tensor) -> float:
     by_chance = 1 - (predicted.bincount() / len(predicted)).square().sum().item()
     differing = predicted[nearest(embed(summaries, scale))] != predicted[:, None]
     return differing.float().mean().item() / by_chance if by_chance else 0.0
+
+
+@torch.no_grad()
+def agreement(network: Network, summaries: Tensor) -> float | None:
+    """Whether two halves of the evidence tell one story. Capsules cannot be split so."""
+    if network.spec.neck == "capsules":
+        return None
+    inputs = summaries[:: -(-len(summaries) // MOST_COMPARED)].float().to(network.device)
+    peaks, half = network.spec.peaks, torch.zeros(inputs.shape[1], dtype=torch.bool)
+    half[peaks if len(peaks) < len(half) else slice(len(half) // 2)] = True
+    stories = []
+    for kept in (half, ~half):
+        scores = network.head(network.neck(inputs.where(kept.to(inputs.device), inputs.mean(0))))
+        scores = scores - scores.mean(dim=0)
+        stories.append((scores - scores.mean(dim=1, keepdim=True)).flatten())
+    return functional.cosine_similarity(stories[0], stories[1], dim=0).item()

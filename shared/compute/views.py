@@ -36,6 +36,7 @@ def random_crops(pixels: Tensor, random: np.random.Generator) -> Tensor:
     if pixels.shape[-1] != CROP_SOURCE_SIZE:
         grey = pixels[:, None].float()
         pixels = functional.interpolate(grey, CROP_SOURCE_SIZE, mode="bilinear")[:, 0]
+        pixels = pixels.round().to(torch.uint8)
     corners = random.integers(CROP_SOURCE_SIZE - INPUT_SIZE + 1, size=(2, len(pixels)))
     rows, columns = torch.from_numpy(corners).to(pixels.device, non_blocking=True)
     windows = pixels.unfold(1, INPUT_SIZE, 1).unfold(2, INPUT_SIZE, 1)

@@ -10,7 +10,7 @@ from torch import Tensor
 from shared.bundle.card import HeldOutResults
 from shared.bundle.fit import FEWEST_POOLED_PATIENTS, Calibration, Discord, FitReference
 from shared.compute.inference import read
-from shared.compute.likeness import MOST_COMPARED, Spread, discord
+from shared.compute.likeness import MOST_COMPARED, Spread, agreement, discord
 from shared.metrics.arrays import Floats, Integers
 from shared.metrics.calibration import fit_temperature
 from shared.metrics.folds import patient_folds
@@ -147,4 +147,10 @@ def fit_reference(
             samples = np.array_split(np.arange(draws * size) % len(chosen), draws)
             values = [discord(scans[it], spread.scale, predicted[it]) for it in samples]
             curve.append(Discord(cases=size, value=round(float(np.mean(values)), 2)))
-    return FitReference(novelty_limit=max(0.01, round(limit, 2)), discord=tuple(curve)), spread
+    halves = agreement(network, seen[: len(members)])
+    reference = FitReference(
+        novelty_limit=max(0.01, round(limit, 2)),
+        agreement=None if halves is None else round(halves, 2),
+        discord=tuple(curve),
+    )
+    return reference, spread

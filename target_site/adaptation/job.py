@@ -121,11 +121,11 @@ def adapt(
         home, _manifest(source.bundle, findings), _tensors(source, adapted, head), None
     )
     _remember(home, source.bundle, bundle, rows, list(truth))
-    publish(home, bundle.manifest, bundle.tensors, out)
+    publish(home, bundle.manifest, bundle.tensors, out and Path(out))
     for path in checkpoint.parent.glob(f"{job_id}.*"):
         path.unlink(missing_ok=True)
     if to_label:
-        write_shortlist(to_label, adapted, log_p, rows.cases, known, how_many)
+        write_shortlist(Path(to_label), adapted, log_p, rows.cases, known, how_many)
     before = source.source_log_probabilities(adapted.by_source).double().numpy()
     after = log_p.double().numpy()
     return Adaptation(

@@ -137,7 +137,9 @@ class Objective(nn.Module):
         if self._recipe.labeller == "centroids":
             self.pseudo_labels = by_centroids(reading.features, probabilities)
         else:
-            self.pseudo_labels = by_neighbours(embed(reading.summaries, cases.scale), probabilities)
+            self.pseudo_labels = by_neighbours(
+                embed(reading.summaries, cases.scale), reading.scores
+            )
 
     def _draw(self, step: int, random: np.random.Generator) -> Indices:
         schedule, count = self._recipe.schedule, len(self._cases.indices)

@@ -9,6 +9,7 @@ from shared.compute.likeness import nearest
 FEWEST_TO_OUTVOTE = 25
 """A class with fewer cases has no neighbourhood of its own, so the source's word on it stands."""
 
+_TYPICAL_MARGIN = 4
 _ROUNDS = 2
 _SPREADING = 0.9
 _SPREADING_STEPS = 25
@@ -30,12 +31,15 @@ def by_centroids(features: Tensor, probabilities: Tensor) -> Tensor:
     return weights
 
 
-def by_neighbours(places: Tensor, probabilities: Tensor) -> Tensor:
+def by_neighbours(places: Tensor, scores: Tensor) -> Tensor:
     """Soft labels that follow the site's own clusters, and assume nothing of its class mix.
 
     The source's probabilities spread among look-alikes. A linear fit to all the other cases then
     labels each one, so that no mistake confirms itself.
     """
+    best, second = scores.topk(2).values.T
+    # Another scanner shrinks all scores, so sureness is judged against this site's own.
+    probabilities = (scores * _TYPICAL_MARGIN / (best - second).median().clamp(min=1e-6)).softmax(1)
     neighbours, labels = nearest(places), probabilities
     said = probabilities.argmax(dim=1)
     for _ in range(_ROUNDS):
