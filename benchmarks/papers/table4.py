@@ -3,5 +3,7 @@
 from benchmarks.papers.methods import compare
 from benchmarks.sites import SIX_TASKS
 
+METHODS = ("cp3net-cross-entropy", "cp3net")
+
 if __name__ == "__main__":
-    compare(__doc__, ("cp3net-cross-entropy", "cp3net"), SIX_TASKS)
+    compare(__doc__, METHODS, SIX_TASKS)
