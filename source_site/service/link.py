@@ -144,7 +144,12 @@ def running_link(state: Path, log: Path) -> Iterator[tuple[Process, Link]]:
         *("--superexec-auth-secret-file", state / "link-secret"),
         *("--enable-supernode-auth", "--disable-runtime-dependency-installation"),
     ]
-    settings = {"FLWR_HOME": str(state / "flower"), "FLWR_LOG_LEVEL": "WARNING"}
+    settings = {
+        "FLWR_HOME": str(state / "flower"),
+        "FLWR_LOG_LEVEL": "WARNING",
+        # Else glibc keeps the memory of pieces long since delivered.
+        "MALLOC_MMAP_THRESHOLD_": str(2**20),
+    }
     with running(command, log, os.environ | settings) as process:
         link = Link(state)
         _wait_for(link, process, log)

@@ -8,6 +8,7 @@ and the installed ClientApp answers. An exception here ends the process; its tex
 import logging
 import os
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,12 @@ from typing import Any
 import httpx
 from flwr.app import Context, Message, RecordDict
 from flwr.common.constant import HEARTBEAT_MIN_INTERVAL, ISOLATION_MODE_PROCESS
-from flwr.proto.fleet_pb2 import ActivateNodeRequest, DeactivateNodeRequest
+from flwr.proto.fleet_pb2 import (
+    ActivateNodeRequest,
+    DeactivateNodeRequest,
+    PullMessagesRequest,
+    PullMessagesResponse,
+)
 from flwr.supercore.error import ApiErrorCode, FlowerError
 from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects
 from flwr.supercore.inflatable.inflatable_utils import pull_and_inflate_object_from_tree
@@ -42,6 +48,7 @@ from target_site.service.sent import log_sent
 
 _RETRIES_BEFORE_DIAGNOSIS = 2
 _MOST_PARTS = 16
+_QUICK_POLLS, _SECONDS_BETWEEN_QUICK_POLLS = 8, 0.3
 _DOWNLOAD_FAILED = (
     "The last download from the source broke off, and is being retried. If this lasts, a blocking "
     "proxy may be cutting off large answers: ask IT to allow 5 MB."
@@ -106,6 +113,17 @@ class _Client(FleetHttpClient):
         url = f"https://{membership.invitation.address}"
         super().__init__(url, interceptors=steps, verify=membership.trust())
         self._client = https_client(membership)
+        self._is_in_conversation = True
+
+    def PullMessages(self, request: PullMessagesRequest) -> PullMessagesResponse:
+        """Finding nothing, the SuperNode sleeps for 3 s. One message is mostly followed by more."""
+        for _ in range(_QUICK_POLLS if self._is_in_conversation else 0):
+            if (response := super().PullMessages(request)).messages_list:
+                return response
+            time.sleep(_SECONDS_BETWEEN_QUICK_POLLS)
+        response = super().PullMessages(request)
+        self._is_in_conversation = bool(response.messages_list)
+        return response
 
 
 def knock(home: Home, *, end_old_session: bool = False) -> bool:
