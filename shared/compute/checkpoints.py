@@ -23,7 +23,7 @@ _SLOWDOWN_PER_SECOND_OF_SAVING = 15
 class Checkpoint:
     path: Path
     module: nn.Module
-    optimiser: torch.optim.Optimizer
+    optimiser_state: list[Tensor]
     scaler: torch.amp.GradScaler
     seconds_between: float
     """For a small module. One that takes longer to save is saved less often."""
@@ -39,8 +39,7 @@ class Checkpoint:
     def save(self, losses: list[float]) -> None:
         started = time.monotonic()
         tensors = {f"module.{name}": it for name, it in self.module.state_dict().items()}
-        for index, state in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in state.items()}
+        tensors |= {f"optimiser.{index}": it for index, it in enumerate(self.optimiser_state)}
         for name, value in self.scaler.state_dict().items():
             tensors[f"scaler.{name}"] = torch.from_numpy(np.array(value))
         tensors["losses"] = torch.tensor(losses, dtype=torch.float64)
@@ -52,24 +51,24 @@ class Checkpoint:
 
     def resume(self) -> list[float]:
         """Restore all that was saved, and return the losses of the steps that it covers."""
-        if not self.path.exists():
+        for left_by_a_kill in self.path.parent.glob(f".{self.path.name}.*.part"):
+            left_by_a_kill.unlink(missing_ok=True)
+        try:
+            tensors = self._checked(self.path.read_bytes())
+        except FileNotFoundError:
             return []
-        tensors = self._read()
         if tensors is None:
             note("The checkpoint was damaged, or from another version, so this part starts again.")
             return []
         self.module.load_state_dict(_under("module", tensors))
-        state: dict[int, dict[str, Tensor]] = {}
-        for key, tensor in _under("optimiser", tensors).items():
-            index, name = key.split(".")
-            state.setdefault(int(index), {})[name] = tensor
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        for index, tensor in enumerate(self.optimiser_state):
+            tensor.copy_(tensors[f"optimiser.{index}"])
         self.scaler.load_state_dict({k: v.item() for k, v in _under("scaler", tensors).items()})
         return tensors["losses"].tolist()
 
-    def _read(self) -> dict[str, Tensor] | None:
+    def _checked(self, content: bytes) -> dict[str, Tensor] | None:
         try:
-            tensors = safetensors.torch.load(self.path.read_bytes())
+            tensors = safetensors.torch.load(content)
             whole = tensors.pop("checksum").equal(_checksum(tensors))
             known = tensors["format_version"].item() == FORMAT_VERSION
         except (KeyError, safetensors.SafetensorError):

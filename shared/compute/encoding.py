@@ -72,7 +72,9 @@ class Encoder:
 
     @cached_property
     def _frozen(self) -> Frozen | None:
-        return self._backbone and Frozen(self._backbone, self._hardware, rough=self._rough)
+        if self._backbone is None:
+            return None
+        return Frozen(self._backbone, self._hardware, rough=self._rough)
 
     def encode(
         self,

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from shared.compute import team
 from shared.compute.checkpoints import Checkpoint
 from shared.compute.hardware import Hardware, refusing_if_out_of_memory
+from shared.compute.optimiser import Optimiser, parameter_groups
 from shared.compute.schedule import Schedule
 from shared.console.messages import note
 from shared.console.progress import progress
@@ -54,22 +55,19 @@ def optimise(
 
     All that `loss_at` remembers between steps must be in `module`'s state.
     """
-    optimiser = new_optimiser(module, schedule)
-    rates = [group["lr"] for group in optimiser.param_groups]
+    optimiser = Optimiser(module, schedule)
     scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
     saved = checkpoint and Checkpoint(
-        checkpoint, module, optimiser, scaler, SECONDS_BETWEEN_CHECKPOINTS
+        checkpoint, module, optimiser.state, scaler, SECONDS_BETWEEN_CHECKPOINTS
     )
     losses = saved.resume() if saved else []
     gradient, unread = _Gradient(module, loss_at, scaler, seed), []
     with progress(task, steps - len(losses)) as advance, _threads_for(module):
         for step in range(len(losses), steps):
-            for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * schedule.rate_factor(step / steps)
             with refusing_if_out_of_memory():
                 optimiser.zero_grad()
                 unread.append(gradient.at(step))
-                scaler.step(optimiser)
+                scaler.step(optimiser, schedule.rate_factor(step / steps))  # type: ignore[arg-type]
                 scaler.update()
             # Reading a loss waits for the GPU, which then waits for the next batch.
             if hardware.on_gpu and len(unread) < _STEPS_AHEAD_OF_A_GPU and step < steps - 1:
@@ -81,7 +79,7 @@ def optimise(
                 saved.save(losses)
             advance(len(unread))
             unread.clear()
-    trained = [it.isfinite().all() for group in optimiser.param_groups for it in group["params"]]
+    trained = [it.isfinite().all() for it in optimiser.parameters]
     if not (math.isfinite(sum(losses)) and torch.stack(trained).all()):
         at = next((at for at, loss in enumerate(losses, 1) if not math.isfinite(loss)), steps)
         raise Diverged(
@@ -129,21 +127,11 @@ def _copy(tensors: list[Tensor], into: list[Tensor]) -> None:
 
 
 def new_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for name, parameter in module.named_parameters():
-        path = name.split(".")
-        rate, decay = schedule.rate, schedule.weight_decay
-        if "backbone" in path:
-            rate, decay = schedule.backbone_rate, schedule.backbone_weight_decay
-        elif "head" in path:
-            decay = schedule.head_weight_decay
-        if parameter.requires_grad:
-            groups.setdefault((rate, decay), []).append(parameter)
-    listed = [{"params": it, "lr": lr, "weight_decay": decay} for (lr, decay), it in groups.items()]
+    """The same method as `optimise` uses, for a library that needs PyTorch's own class."""
+    groups = parameter_groups(module, schedule)
     if schedule.optimiser == "adam":
-        on_gpu = all(it.is_cuda for each in groups.values() for it in each)
-        return torch.optim.Adam(listed, fused=on_gpu)
-    return torch.optim.SGD(listed, momentum=0.9, nesterov=True)
+        return torch.optim.Adam(groups)
+    return torch.optim.SGD(groups, momentum=0.9, nesterov=True)
 
 
 @contextmanager

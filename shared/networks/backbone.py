@@ -38,7 +38,7 @@ class Backbone(nn.Module):
         return self.colour(grey).to(self.precision).contiguous(memory_format=torch.channels_last)
 
     def colour(self, grey: Tensor) -> Tensor:
-        mean, deviation = _imagenet_colours(grey.device)
+        mean, deviation = _imagenet_colours(grey.device).unbind()
         return (grey - mean) / deviation
 
     def feature_maps(self, images: Tensor) -> Tensor:

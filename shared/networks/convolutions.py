@@ -55,9 +55,8 @@ class Folded:
         if self._packed is None:
             self._packed = kernels._reorder_convolution_weight(self.weight, *geometry, maps.shape)
         layer, last = (self._packed, self.bias, *geometry), "relu" if self.rectified else "none"
-        outputs: Tensor
         if shortcut is None:
-            outputs = kernels._convolution_pointwise(maps, *layer, last, [], "")
+            outputs: Tensor = kernels._convolution_pointwise(maps, *layer, last, [], "")
         else:
             outputs = kernels._convolution_pointwise_.binary(
                 shortcut, maps, *layer, "add", 1.0, last, [], ""

@@ -30,11 +30,11 @@ def supported() -> bool:
 def in_integers(backbone: ResNet, dtype: torch.dtype) -> ResNet:
     """The stem and the first block stay in `dtype`: they would cause most of the error."""
     exact = backbone.frozen(dtype)
-    watched = exact.with_steps(_Watched)
+    seen: list[_Watched] = []
+    watched = exact.with_steps(lambda step: _Watched(step, seen))
     watched(_patterns())
     twin = watched.with_steps(lambda step: _IntegerStep(step, backbone.images_at_once))
-    last_exact, last = (watched.blocks[index].steps[-1] for index in (0, -1))
-    assert isinstance(last_exact, _Watched) and isinstance(last, _Watched)
+    last_exact, *_, last = (step for step in seen if step.shortcut)
 
     def enter(maps: Tensor) -> Tensor:
         maps = exact.blocks[0](maps).float().div_(last_exact.outputs.step)
@@ -56,8 +56,9 @@ class _Coding:
 class _Watched:
     """Notes the range of what goes into a step and what comes out."""
 
-    def __init__(self, step: Folded) -> None:
+    def __init__(self, step: Folded, seen: list["_Watched"]) -> None:
         self.step = step
+        seen.append(self)
 
     def __call__(self, maps: Tensor, shortcut: Tensor | None = None) -> Tensor:
         self.shape, self.inputs = maps.shape[1:], _coding(maps)
@@ -87,10 +88,9 @@ class _IntegerStep:
 
     def __call__(self, maps: Tensor, shortcut: Tensor | None = None) -> Tensor:
         # Saturating at byte 0 is the ReLU.
-        kernel, nothing_after = torch.ops.onednn.qconv2d_pointwise, ("none", [], "")
-        outputs: Tensor
+        kernel, nothing_after = torch.ops.onednn.qconv2d_pointwise, ("none", (), "")
         if shortcut is None:
-            outputs = kernel.default(maps, *self._weights, *self._rest, *nothing_after)
+            outputs: Tensor = kernel.default(maps, *self._weights, *self._rest, *nothing_after)
         else:
             adding = self._shortcut_scale, 0, "sum", 1.0
             outputs = kernel.binary(

@@ -48,7 +48,7 @@ class ResNet(Backbone):
                 stride = 2 if stage and not index else 1
                 self.blocks.append(_add_block(holder, [inputs, *widths], kernels, stride))
                 inputs = widths[-1]
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def feature_maps(self, images: Tensor) -> Tensor:
         maps = _max_pool(self.stem(images))

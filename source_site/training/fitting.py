@@ -116,11 +116,11 @@ def fit(
         # Until the model knows what a lesion looks like, every slice may hold one.
         breadth = max(0, 1 - 3 * step / steps)
         batch = narrow(network, rows.batch(chosen, views), hardware, breadth)
-        inputs = batch.rows.to(hardware.device)
+        inputs = hardware.send(batch.rows)
         if recipe.crops and batch.holds_pixels:
             inputs = random_crops(inputs, random)
         scores = case_means(through(network, inputs, hardware)[2], batch.counts)
-        truth = examples.truth[chosen].to(hardware.device)
+        truth = hardware.send(examples.truth[chosen])
         return (case_losses(scores, truth, recipe) * weights[truth]).mean()
 
     trained.train()
@@ -155,7 +155,7 @@ def fit(
 def _settle_bias(
     head: WeightNormalisedHead, scores: Tensor, truth: Tensor, weights: Tensor
 ) -> None:
-    """Choosing a study's most abnormal slices lifts every score, by more than short training undoes.
+    """Choosing a study's most abnormal slices lifts every score more than short training undoes.
 
     So the bias is set to where the softmax gives each class its weighted share.
     """

@@ -13,6 +13,7 @@ from shared.bundle.local import LocalFindings
 from shared.bundle.manifest import Lineage, Manifest
 from shared.bundle.privacy import Privacy
 from shared.bundle.signed import Bundle
+from shared.bundle.store import write_output
 from shared.compute.cache import open_cache
 from shared.compute.encoding import Encoder, digests_of
 from shared.compute.hardware import Hardware
@@ -121,7 +122,8 @@ def adapt(
         home, _manifest(source.bundle, findings), _tensors(source, adapted, head), None
     )
     _remember(home, source.bundle, bundle, rows, list(truth))
-    publish(home, bundle.manifest, bundle.tensors, out and Path(out))
+    if out is not None:
+        write_output(home, Path(out), bundle.content)
     for path in checkpoint.parent.glob(f"{job_id}.*"):
         path.unlink(missing_ok=True)
     if to_label:

@@ -1,6 +1,8 @@
 """Train g on unlabelled cases, with h frozen: information maximisation, pseudo-labels, rotation."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shared.compute import losses
+from shared.compute.frozen import Frozen, has_rough_form
 from shared.compute.hardware import Hardware
-from shared.compute.inference import case_means, narrow, read, through
+from shared.compute.inference import Reading, case_means, narrow, read, through
 from shared.compute.likeness import embed
 from shared.compute.loop import optimise, shuffled_batch
 from shared.compute.rows import Rows
@@ -21,6 +24,7 @@ from target_site.adaptation.pseudo_labels import by_centroids, by_neighbours
 from target_site.recipes import TargetRecipe
 
 Indices = NDArray[np.intp]
+Features = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Unlabelled:
     """The cases to learn from."""
     scale: Tensor
     """The source's spread of each value of a summary."""
+    first_reading: Reading | None = None
+    """What the network makes of those cases before it is adapted, if that is known."""
 
 
 class Objective(nn.Module):
@@ -74,10 +80,10 @@ class Objective(nn.Module):
         self._network.head.requires_grad_(False)
         if recipe.guarded:
             schedule = schedule.for_inputs(self._network.spec.summary_width)
-        if recipe.rotation and not (checkpoint and checkpoint.exists()):
+        if recipe.rotation:
             optimise(
                 self.rotation,
-                self._warm_up_loss,
+                partial(self._warm_up_loss, self._frozen_g()),
                 schedule.model_copy(update={"rate": 1e-2}),
                 round(recipe.rotation_warm_up * steps),
                 hardware=hardware,
@@ -100,39 +106,45 @@ class Objective(nn.Module):
         self._network.eval()
         return history
 
-    def _loss(self, step: int, random: np.random.Generator) -> Tensor:
+    def _loss(self, step: int, random: np.random.Generator) -> Iterator[Tensor]:
         recipe, count = self._recipe, len(self._cases.indices)
         new_epoch = step % recipe.schedule.steps_per_epoch(count) == 0
         if step == 0 or (new_epoch and recipe.labeller == "centroids"):
-            self._relabel()
+            self._relabel(self._cases.first_reading if step == 0 else None)
         chosen = self._draw(step, random)
         inputs, counts = self._inputs(self._cases.indices[chosen], random)
         _, features, scores = through(self._network, inputs, self._hardware)
         scores = case_means(scores, counts) / self._temperature
-        labels = self.pseudo_labels[chosen].to(scores.device)
-        loss = (
+        labels = self._hardware.send(self.pseudo_labels[chosen])
+        yield (
             recipe.entropy * losses.entropy(scores)
             + recipe.diversity
             * losses.diversity(scores, labels.mean(0) if recipe.own_mix else None)
             + recipe.pseudo_label * functional.cross_entropy(scores, labels)
         )
         if recipe.rotation:
-            loss = loss + recipe.rotation * self._rotation_loss(
-                *self._pairs(inputs, features, random)
-            )
-        return loss
+            pairs = self._pairs(self._g, inputs, features, random)
+            yield recipe.rotation * self._rotation_loss(*pairs)
 
-    def _warm_up_loss(self, step: int, random: np.random.Generator) -> Tensor:
+    def _frozen_g(self) -> Features:
+        """g as it is now. Only the rotation head learns from it, so integers are exact enough."""
+        if not self._cases.rows.hold_pixels:
+            return self._g
+        backbone, hardware = self._network.backbone, self._hardware
+        frozen = Frozen(backbone, hardware, rough=has_rough_form(backbone, hardware))
+        return lambda pixels: self._g(frozen(pixels))
+
+    def _warm_up_loss(self, g: Features, step: int, random: np.random.Generator) -> Tensor:
         with torch.no_grad():
             count = len(self._cases.indices)
             chosen = shuffled_batch(count, self._recipe.schedule, step, self._seed)
             inputs, _ = self._inputs(self._cases.indices[chosen], random)
-            pairs = self._pairs(inputs, self._g(inputs), random)
+            pairs = self._pairs(g, inputs, g(inputs), random)
         return self._rotation_loss(*pairs)
 
-    def _relabel(self) -> None:
+    def _relabel(self, known: Reading | None) -> None:
         cases = self._cases
-        reading = read(self._network, cases.rows.each(cases.indices), self._hardware)
+        reading = known or read(self._network, cases.rows.each(cases.indices), self._hardware)
         probabilities = (reading.scores / self._temperature).softmax(dim=1)
         if self._recipe.labeller == "centroids":
             self.pseudo_labels = by_centroids(reading.features, probabilities)
@@ -151,18 +163,19 @@ class Objective(nn.Module):
 
     def _inputs(self, indices: Indices, random: np.random.Generator) -> tuple[Tensor, list[int]]:
         batch = narrow(self._network, self._cases.rows.batch(indices), self._hardware)
-        inputs = batch.rows.to(self._hardware.device)
+        inputs = self._hardware.send(batch.rows)
         return random_crops(inputs, random) if batch.holds_pixels else inputs, batch.counts
 
     def _pairs(
-        self, inputs: Tensor, features: Tensor, random: np.random.Generator
+        self, g: Features, inputs: Tensor, features: Tensor, random: np.random.Generator
     ) -> tuple[Tensor, Tensor, Tensor]:
         """g of upright images, g of the same images turned, and by how many quarters."""
         rows = self._cases.rows
         if rows.hold_pixels:
-            turns = random.integers(4, size=len(inputs))
-            turned = [image.rot90(turn) for image, turn in zip(inputs, turns.tolist(), strict=True)]
-            return features, self._g(torch.stack(turned)), torch.from_numpy(turns)
+            quarters = self._hardware.send(torch.from_numpy(random.integers(4, size=len(inputs))))
+            every_way = torch.stack([inputs.rot90(turn, (1, 2)) for turn in range(4)])
+            turned = every_way[quarters, torch.arange(len(inputs), device=inputs.device)]
+            return features, g(turned), quarters
         # One rotated view of a case is cached. Its upright view serves for no turn at all.
         chosen = random.choice(self._rotated, min(len(inputs), 32))
         upright = torch.stack([slices[len(slices) // 2] for slices in rows.each(chosen)])
@@ -171,12 +184,12 @@ class Objective(nn.Module):
         turned_rows = rows.batch(chosen, ["rotated" for _ in chosen]).rows
         turned_rows[turns == 0] = upright[turns == 0]
         with torch.no_grad():
-            features = self._g(upright)
-        return features, self._g(turned_rows), torch.from_numpy(turns)
+            features = g(upright)
+        return features, g(turned_rows), torch.from_numpy(turns)
 
     def _rotation_loss(self, upright: Tensor, turned: Tensor, turns: Tensor) -> Tensor:
         scores = self.rotation(torch.cat([upright.detach(), turned], dim=1))
-        return functional.cross_entropy(scores, turns.to(scores.device))
+        return functional.cross_entropy(scores, self._hardware.send(turns))
 
     def _g(self, inputs: Tensor) -> Tensor:
         return through(self._network, inputs, self._hardware)[1]
