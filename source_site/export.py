@@ -73,7 +73,7 @@ def export(
     # Logged first, so that no bundle is ever outside the folder without an entry.
     facts = {"model": bundle.identity, "sequence": bundle.manifest.sequence, "key": bundle.signer}
     if spent:
-        facts |= {"total_epsilon": spent.epsilon, "delta": spent.delta}
+        facts |= {"total_epsilon": spent.epsilon, "clear_leak": leakage.is_clear}
     ledger.record(home, "exported", run=finished.id, **facts)
     key_path = out.with_suffix(".pub")
     store.write_output(home, out, bundle.content)

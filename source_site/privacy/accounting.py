@@ -12,17 +12,18 @@ from shared.bundle.privacy import Mechanism, Release
 SAMPLE_RATE = 0.5
 STEPS = 60
 
-_ORDERS = [*RDPAccountant.DEFAULT_ALPHAS, 96, 128, 256, 512]
+# Fewer than Opacus's own, which are slow to search and gain under a hundredth of ε.
+_ORDERS = [1.5, 2.5, 3.5, 4.5, *range(2, 25), 28, 32, 40, 50, 63, 90, 128, 256, 512]
 _STATISTICS: dict[Release, tuple[float, int]] = {
     "class counts": (0.02, 1),
-    "radius": (0.02, 4),
+    "radius": (0.025, 5),
     "centre": (0.16, 2),
     "scale": (0.02, 1),
 }
 """Each one's rough share of the budget, and how often it is asked for. The weights get the rest."""
 _STATISTICS_WHEN_GOING_ON: dict[Release, tuple[float, int]] = {
     "class counts": (0.02, 1),
-    "radius": (0.005, 1),
+    "radius": (0.01, 2),
 }
 
 Plan = Mapping[Release, Mechanism]

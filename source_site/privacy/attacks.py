@@ -22,11 +22,11 @@ from shared.metrics.arrays import Floats, Integers
 from shared.metrics.folds import patient_folds
 from shared.networks.network import Network
 from shared.networks.tiny import Tiny
+from shared.networks.tops import StandardisedNeck
 from source_site.privacy.roc import attack_rates, low_false_positive_rate
 from source_site.runs import Evidence, Run
 from source_site.training.fitting import Examples, Indices, fit, views_of
 from source_site.training.margins import margins_of, patient_means
-from source_site.training.ordinary import new_top
 
 _REFERENCE_PAIRS = 2
 
@@ -99,10 +99,16 @@ def _imitation(run: Run, earlier: Run | None, examples: Examples) -> Callable[[I
 
         network.take(run.tensors(), "neck")
         return lambda members: imitate_private_top(network, examples, members, guarantee)
-    start = earlier.tensors() if earlier else None
+    start, tensors = earlier.tensors() if earlier else None, run.tensors()
 
     def train(members: Indices) -> Network:
-        reference = new_top(network, examples, members, seed, start)
+        reference = network.with_new_top(seed)
+        if start:
+            reference.take(start, "neck")
+        elif isinstance(neck := reference.neck, StandardisedNeck):
+            neck.mean, neck.scale = (
+                torch.tensor(tensors[f"neck.{it}"]) for it in ("mean", "scale")
+            )
         fit(reference, examples, members, seed, task="Training a reference model")
         return reference
 

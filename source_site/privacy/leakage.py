@@ -11,6 +11,8 @@ from shared.storage.home import Home
 from shared.storage.records import load_record, save_record
 from source_site.runs import Run, finished_run
 
+_MOST_EPSILON_TO_RELY_ON = 10
+
 
 class _Measured(Record):
     format_version: Literal[1] = 1
@@ -37,20 +39,29 @@ def measure_leakage(home: Home, run: Run) -> Leakage:
 
 
 def cleared_leakage(home: Home, run: Run, allow_leak: bool) -> Leakage:
-    """Refuse a clear leak, unless it is allowed."""
+    """Refuse a clear leak, unless it is allowed.
+
+    A guarantee worth having takes the test's place: to stop or not would itself tell of patients.
+    """
     leakage = measure_leakage(home, run)
     if not leakage.is_clear:
         return leakage
-    private = run.manifest.privacy.guarantee is not None
+    private = run.manifest.privacy.guarantee
+    if private and private.epsilon <= _MOST_EPSILON_TO_RELY_ON:
+        note(
+            f"ε = {private.epsilon:g} leaves room for a leak, and the test found one. "
+            "For less, train with a smaller --epsilon."
+        )
+        return leakage
     if allow_leak and not private:
         return leakage.model_copy(update={"overridden": True})
     note(leakage.describe())
     ledger.record(home, "export stopped", run=run.id, leakage=leakage.model_dump())
     way_out = (
-        "Train again with a smaller --epsilon. A private bundle cannot state a leak, so "
-        "--allow-leak does not apply."
+        f"Train again with an --epsilon of {_MOST_EPSILON_TO_RELY_ON} or less. A private "
+        "bundle cannot state a leak, so --allow-leak does not apply."
         if private
-        else "Train again with the default recipe, fewer steps, more patients or --epsilon 8. "
+        else "Train again with the default recipe, fewer steps, more patients or --epsilon 3. "
         "If its recipient may know who they were, --allow-leak exports it, says so in the "
         "bundle, and is logged."
     )

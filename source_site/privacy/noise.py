@@ -28,4 +28,5 @@ def with_noise(total: Tensor, deviation: float) -> Tensor:
     """Draws are summed, as in Opacus's secure mode, so that low bits cannot give one away."""
     draws = torch.special.ndtri(torch.from_numpy(_uniform(_DRAWS_ADDED * total.numel())))
     noise = draws.view(_DRAWS_ADDED, *total.shape).sum(dim=0) / math.sqrt(_DRAWS_ADDED)
-    return (total.double().cpu() + deviation * noise).to(total.device, total.dtype)
+    noisy: Tensor = total.double().cpu() + deviation * noise
+    return noisy.to(total)

@@ -9,23 +9,10 @@ from shared.bundle.fit import FEWEST_POOLED_PATIENTS
 from shared.bundle.manifest import Manifest
 from shared.networks.network import Arrays, Network
 from source_site.shortcuts import check_shortcuts
-from source_site.training.blurring import blur, blur_size, secret_noise
+from source_site.training.blurring import Blur
 from source_site.training.fitting import Examples, Indices, fit, standardise
 from source_site.training.outcome import Outcome
 from source_site.training.validation import can_cross_validate, fit_reference, split, validate
-
-
-def new_top(
-    network: Network, examples: Examples, members: Indices, seed: int, start: Arrays | None
-) -> Network:
-    """An untrained head, above the neck of `start` or else a new one."""
-    fresh = network.with_new_top(seed)
-    if start:
-        fresh.take(start, "neck")
-    # The neck's mean and scale are exported, so they too must pool ten patients.
-    elif len(set(examples.patients)) >= FEWEST_POOLED_PATIENTS:
-        standardise(fresh, examples, members)
-    return fresh
 
 
 def train_ordinarily(
@@ -37,7 +24,23 @@ def train_ordinarily(
     checkpoint: Path,
 ) -> Outcome:
     parts = split(examples, seed)
-    network = new_top(network, examples, parts.members, seed, start)
+    # Where patients are too few to spare any, no bearable noise would hide one.
+    blurs = examples.recipe.blur and can_cross_validate(examples) and len(parts.held_out)
+    blur = Blur(examples, parts, seed) if blurs else None
+    # The neck's mean and scale are exported, so they too must pool ten patients.
+    may_pool = len(set(examples.patients[parts.members])) >= FEWEST_POOLED_PATIENTS
+
+    def started(members: Indices) -> Network:
+        fresh = network.with_new_top(seed)
+        if start:
+            fresh.take(start, "neck")
+        elif may_pool:
+            standardise(fresh, examples, members)
+            if blur:
+                blur.standardisation(fresh)
+        return fresh
+
+    network = started(parts.members)
     losses = fit(
         network,
         examples,
@@ -51,14 +54,10 @@ def train_ordinarily(
     folds = np.unique(parts.folds).tolist()
     for fold in folds if can_cross_validate(examples) and len(folds) > 1 else []:
         members = np.flatnonzero(parts.folds != fold)
-        without_fold[fold] = new_top(network, examples, members, seed, start)
+        without_fold[fold] = started(members)
         fit(without_fold[fold], examples, members, seed, task="Cross-validating")
-    # Where patients are too few to spare any, no bearable noise would hide one.
-    if examples.recipe.blur and without_fold and len(parts.held_out):
-        size = blur_size(without_fold, examples, parts.folds, examples.recipe.blur)
-        random = secret_noise(examples, seed)
-        for model in (network, *without_fold.values()):
-            blur(model, size, random)
+    if blur:
+        blur.weights(network, without_fold)
 
     def trained_on(members: Indices) -> Network:
         (fold,) = np.setdiff1d(folds, parts.folds[members])
@@ -66,6 +65,8 @@ def train_ordinarily(
 
     validation = validate(network, examples, parts, trained_on)
     reference, aggregate = fit_reference(network, examples, parts, validation) or (None, None)
+    if blur and reference and aggregate:
+        reference, aggregate = blur.aggregates(reference, aggregate)
     card = ModelCard(
         held_out=validation.results(manifest.classes),
         shortcuts=check_shortcuts(examples.rows.cases, examples.truth.numpy(), parts.folds),

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from shared.bundle.fit import FEWEST_POOLED_PATIENTS, Calibration, FitReference
 from shared.bundle.manifest import Manifest
-from shared.bundle.privacy import Guarantee, Mechanism, Privacy
+from shared.bundle.privacy import Guarantee, Privacy
 from shared.compute.inference import read
 from shared.compute.likeness import Spread
 from shared.networks.network import Network
@@ -25,8 +25,7 @@ from source_site.training.private.sketches import public_spread
 from source_site.training.validation import Split, Validation
 
 _HELD_OUT_RATE = 1 / 8
-_CALIBRATION = Calibration(temperature=0.6)
-_FIT = FitReference(novelty_limit=2.5)
+_CALIBRATION = Calibration(temperature=0.5)
 
 
 def train_privately(
@@ -57,13 +56,17 @@ def train_privately(
         each = (rows for view in examples.views for rows in examples.rows.each(cases, view))
         return read(network, each, examples.hardware).summaries
 
-    aggregate = statistics.resized(curator, telling, spread, size)
+    aggregate = statistics.resized(curator, telling, spread, size, network.spec.peaks)
+    limit = statistics.novelty_limit(curator, telling, aggregate, size, network.spec.peaks)
     inherited = earlier.manifest.privacy.guarantee if earlier else None
     mechanisms = (*(inherited.mechanisms if inherited else ()), *plan.values())
     epsilon = max(request.epsilon, accounting.epsilon_of(mechanisms, request.delta))
     guarantee = Guarantee(epsilon=epsilon, delta=request.delta, mechanisms=mechanisms)
     pooled = size >= FEWEST_POOLED_PATIENTS
-    stated = {"calibration": _CALIBRATION, "fit": _FIT if pooled else None}
+    stated = {
+        "calibration": _CALIBRATION,
+        "fit": FitReference(novelty_limit=limit) if pooled else None,
+    }
     manifest = manifest.model_copy(update=stated | {"privacy": Privacy(guarantee=guarantee)})
     validation = _validate(network, examples, parts.held_out)
     return Outcome(network, manifest, aggregate if pooled else None, parts, losses, validation)
@@ -76,7 +79,7 @@ def imitate_private_top(
     patients, spread = by_patient(examples, members), _spread_of(network)
     shares = [statistics.class_shares(examples.truth[it], network.classes) for it in patients]
     counts = torch.stack(shares).sum(dim=0).clamp(min=1)
-    noiseless: Mechanism = guarantee.mechanisms[-1].model_copy(update={"noise_multiplier": 0})
+    noiseless = guarantee.mechanisms[-1].model_copy(update={"noise_multiplier": 0})
     reference = network.with_new_top()
     _install(reference, spread, descend(network, examples, patients, spread, counts, noiseless)[0])
     return reference
@@ -105,7 +108,7 @@ def _spread_of(network: Network) -> Spread:
 def _product_of(network: Network) -> Tensor:
     neck, bias = (network.get_parameter(f"neck.linear.{it}") for it in ("weight", "bias"))
     weights = network.head(neck.T) - network.get_parameter("head.bias")
-    return torch.cat([weights, network.head(bias[None])]).T.cpu()
+    return torch.cat([weights, network.head(bias[None])]).T.contiguous().cpu()
 
 
 @torch.no_grad()

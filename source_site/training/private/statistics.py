@@ -16,6 +16,10 @@ Summaries = Callable[[Indices], Tensor]
 _MOST_SLICES = 8
 _WIDEST_LOG_RADIUS = 1.5
 _DOUBT_IN_SCALE = 0.4
+_WIDEST_EXCESS = 1
+_EXCESSES_IN_A_TAIL = 7
+"""For a normal variable, 7 times the mean positive part is 2.8 standard deviations."""
+_LEAST_NOVELTY_LIMIT = 1.45
 
 
 def class_shares(truth: Tensor, classes: int) -> Tensor:
@@ -44,16 +48,36 @@ def private_spread(curator: Curator, rows: Summaries, guess: Spread, patients: f
     return _reshaped(curator, rows, resized(curator, rows, spread, patients), patients)
 
 
-def resized(curator: Curator, rows: Summaries, spread: Spread, patients: float) -> Spread:
+def resized(
+    curator: Curator,
+    rows: Summaries,
+    spread: Spread,
+    patients: float,
+    values: list[int] | slice = slice(None),
+) -> Spread:
     """Stretch the scale until a typical scan is at a distance of 1."""
 
     def log_radius(cases: Indices) -> Tensor:
-        return spread.distances(rows(cases)).log().mean()[None] / 2
+        return spread.distances(rows(cases), values).log().mean()[None] / 2
 
     bound = _WIDEST_LOG_RADIUS
     found = curator.total("radius", log_radius, 1, bound) / patients
     found *= _trust(1, bound * curator.deviation("radius") / patients)
     return Spread(spread.mean, spread.scale * found.clamp(-bound, bound).exp())
+
+
+def novelty_limit(
+    curator: Curator, rows: Summaries, spread: Spread, patients: float, values: list[int]
+) -> float:
+    """A noisy percentile would be useless, so the tail is inferred from a mean."""
+
+    def excess(cases: Indices) -> Tensor:
+        return spread.distances(rows(cases), values).log().relu().mean()[None]
+
+    found = curator.total("radius", excess, 1, _WIDEST_EXCESS).item() / patients
+    found *= _trust(0.1, _WIDEST_EXCESS * curator.deviation("radius") / patients)
+    tail = math.exp(_EXCESSES_IN_A_TAIL * min(found, _WIDEST_EXCESS))
+    return round(max(_LEAST_NOVELTY_LIMIT, tail), 2)
 
 
 def _recentred(curator: Curator, rows: Summaries, spread: Spread, patients: float) -> Spread:
