@@ -17,8 +17,8 @@ import torch
 from benchmarks.plain_capsules import PlainCovidCaps
 from shared.compute.hardware import Hardware
 from shared.compute.inference import read, through
-from shared.compute.loop import new_optimiser
 from shared.compute.losses import margin
+from shared.compute.optimiser import Optimiser
 from shared.networks.backbone import INPUT_SIZE
 from shared.networks.catalogue import NetworkSpec
 from shared.networks.network import Network
@@ -51,13 +51,13 @@ def plain_jobs(network: Network, pixels: torch.Tensor, truth: torch.Tensor, devi
 
 def our_jobs(network: Network, pixels: torch.Tensor, truth: torch.Tensor, device: str) -> Jobs:
     hardware = Hardware.choose(device)
-    optimiser = new_optimiser(network.to(hardware.device), COVID_CAPS.schedule)
+    optimiser = Optimiser(network.to(hardware.device), COVID_CAPS.schedule)
 
     def train() -> float:
         optimiser.zero_grad()
         loss = margin(through(network.train(), pixels, hardware)[2], hardware.send(truth)).mean()
         loss.backward()
-        optimiser.step()
+        optimiser.step(1.0)
         return loss.item()
 
     return {"training": train, "prediction": lambda: read(network, pixels[:, None], hardware)}
