@@ -9,13 +9,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from shared.bundle.local import LabelEstimate
-from shared.compute.likeness import principal_axes
+from shared.compute.likeness import nearest, principal_axes
 from shared.errors import Refusal
 from shared.imaging.cases import Case
 from shared.metrics.arrays import numbered
 from shared.metrics.folds import patient_folds
 from shared.metrics.intervals import balanced_mean
 from target_site.adaptation.method import MOST_TO_LEARN_FROM, Adapted
+from target_site.adaptation.pseudo_labels import spread
 from target_site.fit import by_scanner
 
 FEWEST_LABELS = 10
@@ -49,7 +50,7 @@ def fit_local_head(adapted: Adapted, cases: Sequence[Case], known: Mapping[int, 
     summaries, scale = adapted.by_source.summaries, adapted.check.scale
     sample = summaries[:: -(-len(summaries) // MOST_TO_LEARN_FROM)].float()
     centre = sample.mean(dim=0)
-    axes = principal_axes((sample - centre) / scale) / scale[:, None]
+    axes = _shared_axes((sample - centre) / scale) / scale[:, None]
     places = (summaries[list(known)].float() - centre) @ axes
     log_p = adapted.log_probabilities[list(known)]
 
@@ -70,6 +71,16 @@ def fit_local_head(adapted: Adapted, cases: Sequence[Case], known: Mapping[int, 
 
     scanners = {name: estimate(among) for name, among in by_scanner(labelled).items()}
     return LocalHead(head.contiguous(), estimate(torch.arange(len(truth))), scanners)
+
+
+def _shared_axes(centred: Tensor) -> Tensor:
+    """Principal axes, less what sets a scan apart from its look-alikes: a label speaks for all."""
+    axes = principal_axes(centred)
+    places = centred @ axes
+    smoothed = spread(places, nearest(places))
+    gram = places.T @ places + 1e-4 * len(places) * torch.eye(places.shape[1])
+    mixing: Tensor = torch.linalg.solve(gram, places.T @ smoothed)
+    return axes @ mixing / (places @ mixing).var(dim=0).sum().sqrt().clamp(min=1e-6)
 
 
 def _fit(

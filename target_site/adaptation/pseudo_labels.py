@@ -10,7 +10,7 @@ FEWEST_TO_OUTVOTE = 25
 """A class with fewer cases has no neighbourhood of its own, so the source's word on it stands."""
 
 _TYPICAL_MARGIN = 4
-_ROUNDS = 2
+_ROUNDS = 3
 _SPREADING = 0.9
 _SPREADING_STEPS = 25
 _SOURCE_SHARE = 0.45
