@@ -7,6 +7,7 @@ from functools import cache
 from itertools import chain
 from typing import ClassVar, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -71,7 +72,7 @@ class Frozen:
                 waiting.append((item[0], len(item[1])))
                 images.extend(item[1])
             while len(images) >= size or (images and not item):
-                started.append(self._start(torch.stack(images[:size])))
+                started.append(self._start(_stacked(images[:size])))
                 del images[:size]
                 if len(started) > ahead:
                     rows.extend(started.popleft()())
@@ -80,7 +81,7 @@ class Frozen:
             while waiting and waiting[0][1] <= len(rows):
                 tag, count = waiting.popleft()
                 own = [rows.popleft() for _ in range(count)]
-                yield tag, torch.stack(own) if own else torch.empty(0)
+                yield tag, _stacked(own) if own else torch.empty(0)
 
     def _alone(self, pixels: Tensor) -> Tensor:
         each = map if self._hardware.on_gpu else _cores(self._workers).map
@@ -108,6 +109,11 @@ class Frozen:
         with refusing_if_out_of_memory():
             outputs: Tensor = self._twin(functional.pad(self._hardware.send(pixels), padding))
         return outputs[: len(pixels)].to(self._stored)
+
+
+def _stacked(rows: list[Tensor]) -> Tensor:
+    """torch.stack would wake its threads, which then spin on the cores that the passes need."""
+    return torch.from_numpy(np.stack([row.numpy() for row in rows]))
 
 
 @cache

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from shared.compute import team
 from shared.compute.checkpoints import Checkpoint
 from shared.compute.hardware import Hardware, refusing_if_out_of_memory
-from shared.compute.optimiser import Optimiser, parameter_groups
+from shared.compute.optimiser import Optimiser
 from shared.compute.schedule import Schedule
 from shared.console.messages import note
 from shared.console.progress import progress
@@ -124,14 +124,6 @@ class _Gradient:
 def _copy(tensors: list[Tensor], into: list[Tensor]) -> None:
     if tensors:
         torch._foreach_copy_(into, tensors)
-
-
-def new_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    """The same method as `optimise` uses, for a library that needs PyTorch's own class."""
-    groups = parameter_groups(module, schedule)
-    if schedule.optimiser == "adam":
-        return torch.optim.Adam(groups)
-    return torch.optim.SGD(groups, momentum=0.9, nesterov=True)
 
 
 @contextmanager

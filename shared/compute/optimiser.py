@@ -13,7 +13,7 @@ _NESTEROV: dict[str, Any] = {"momentum": 0.9, "dampening": 0, "nesterov": True, 
 _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "maximize": False}
 
 
-def parameter_groups(module: nn.Module, schedule: Schedule) -> list[dict[str, Any]]:
+def _groups(module: nn.Module, schedule: Schedule) -> list[dict[str, Any]]:
     """What requires a gradient, by its rate and decay, in `torch.optim`'s form."""
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, parameter in module.named_parameters():
@@ -31,7 +31,7 @@ def parameter_groups(module: nn.Module, schedule: Schedule) -> list[dict[str, An
 class Optimiser:
     def __init__(self, module: nn.Module, schedule: Schedule) -> None:
         self.param_groups, self._adam = (
-            parameter_groups(module, schedule),
+            _groups(module, schedule),
             schedule.optimiser == "adam",
         )
         self.parameters: list[Tensor] = [

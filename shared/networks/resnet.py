@@ -31,7 +31,7 @@ class _Block:
 class ResNet(Backbone):
     """`model` holds the weights under their published names. `stem` and `blocks` use them."""
 
-    images_at_once = 2
+    images_at_once = 4
 
     def __init__(self, name: Literal["resnet50", "resnet18"]) -> None:
         super().__init__()

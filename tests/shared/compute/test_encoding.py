@@ -8,7 +8,6 @@ from shared.compute import encoding, hasty
 from shared.compute.cache import open_cache
 from shared.compute.encoding import Encoded, Encoder, digests_of
 from shared.compute.hardware import Hardware
-from shared.compute.inference import read
 from shared.demo.phantoms import write_slices
 from shared.imaging.discovery import find_cases
 from shared.imaging.options import ReadOptions
@@ -85,17 +84,18 @@ def test_scan_that_changes_or_vanishes_mid_run_fails_alone_and_is_not_cached(cas
 def test_only_close_calls_are_encoded_again_exactly(cases):
     network = network_with("resnet18")
     with open_cache(Home.of("target"), 1) as cache:
-        exact = [
-            it.views["plain"] for it in Encoder(network.backbone, CT, EXACT, cache).encode(cases)
-        ]
-        # The boundary runs through the first case, and the furthest case is far from it.
-        rough = Encoder(network.backbone, CT, EXACT, cache).in_integers().encode(cases)
-        rough = [it.views["plain"] for it in rough]
-        network.neck.mean.copy_(rough[0][0])
-        leads = read(network, rough, EXACT).scores.diff().abs()
-        network.head.magnitude.data *= 3 * hasty.SAFE_LEAD / leads.max()
-        arguments = network, CT, EXACT, cache, cases, digests_of(cases)
-        found = [it.views["plain"] for it in hasty.encode_hastily(*arguments)]
-    assert found[0].equal(exact[0])
-    assert found[leads.argmax()].equal(rough[leads.argmax()])
+        encoder = Encoder(network.backbone, CT, EXACT, cache)
+        exact, rough = (
+            torch.cat([it.views["plain"] for it in each.encode(cases)])
+            for each in (encoder, encoder.in_integers())
+        )
+
+        def found():
+            results = hasty.encode_hastily(network, CT, EXACT, cache, cases, digests_of(cases))
+            return torch.cat([it.views["plain"] for it in results])
+
+        network.neck.mean.copy_(rough[0])
+        assert found()[0].equal(exact[0])
+        network.head.bias.data[0] = 5
+        assert found().equal(rough)
     assert not rough[0].equal(exact[0])
