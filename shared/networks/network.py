@@ -12,6 +12,8 @@ from shared.names import BackboneName
 from shared.networks.backbone import Backbone
 from shared.networks.capsules import CapsuleConvolutions, CapsuleHead, CapsuleNeck
 from shared.networks.catalogue import NetworkSpec, network_shapes
+from shared.networks.dinov2 import Dinov2
+from shared.networks.resnet import ResNet
 from shared.networks.tiny import Tiny
 from shared.networks.tops import BatchNormNeck, StandardisedNeck, WeightNormalisedHead
 
@@ -72,21 +74,10 @@ class Network(nn.Module):
 
 
 def new_backbone(name: BackboneName) -> Backbone:
-    backbone = _built(name)
+    backbone: Backbone
+    if name == "resnet50" or name == "resnet18":
+        backbone = ResNet(name)
+    else:
+        backbone = {"tiny": Tiny, "covid-caps": CapsuleConvolutions, "dinov2-small": Dinov2}[name]()
     backbone.name = name
     return backbone
-
-
-def _built(name: BackboneName) -> Backbone:
-    # timm takes seconds to import, and two of the networks do without it.
-    if name == "tiny":
-        return Tiny()
-    if name == "covid-caps":
-        return CapsuleConvolutions()
-    if name == "dinov2-small":
-        from shared.networks.dinov2 import Dinov2
-
-        return Dinov2()
-    from shared.networks.resnet import ResNet
-
-    return ResNet(name)

@@ -1,9 +1,12 @@
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
 
 from shared.bundle.manifest import Preprocessing
+from shared.bundle.store import issue
 from shared.compute import encoding, hasty
 from shared.compute.cache import open_cache
 from shared.compute.encoding import Encoded, Encoder, digests_of
@@ -11,8 +14,10 @@ from shared.compute.hardware import Hardware
 from shared.demo.phantoms import write_slices
 from shared.imaging.discovery import find_cases
 from shared.imaging.options import ReadOptions
+from shared.keys.keyring import pin
 from shared.networks import integers
 from shared.storage.home import Home
+from tests.bundles import tiny_manifest
 from tests.computing import EXACT, network_with
 
 CT = Preprocessing(modality="ct")
@@ -99,3 +104,25 @@ def test_only_close_calls_are_encoded_again_exactly(cases):
         network.head.bias.data[0] = 5
         assert found().equal(rough)
     assert not rough[0].equal(exact[0])
+
+
+def test_predicting_in_integers_opens_no_connection(tmp_path, cases):
+    script = (
+        "import os, sys; from pathlib import Path\n"
+        "used = []; sys.addaudithook(lambda it, _: it.startswith('socket.c') and used.append(it))\n"
+        "from target_site.prediction import predict\n"
+        "data = Path(sys.argv[1])\n"
+        "answers = predict(data / 'bundle.pt', data, None, device='cpu').answers\n"
+        "held = [it.path for it in os.scandir('/dev/fd') if 'socket' in os.readlink(it)]\n"
+        "print(len(answers), used, held, {'onnxruntime', 'huggingface_hub'} & set(sys.modules))"
+    )
+    network = network_with("resnet18")
+    bundle = issue(Home.of("source"), tiny_manifest(network=network.spec), network.tensors())
+    (tmp_path / "bundle.pt").write_bytes(bundle.content)
+    (tmp_path / "bundle.pub").write_bytes(bundle.key.pem)
+    pin(Home.of("target"), tmp_path / "bundle.pub", bundle.signer)
+    line = [sys.executable, "-c", script, tmp_path]
+    done = subprocess.run(
+        line, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
+    )
+    assert done.stdout == "8 [] [] set()\n"
