@@ -19,12 +19,17 @@ from shared.compute.hardware import Hardware
 from shared.compute.views import VIEWS_VERSION, View, show
 from shared.console.progress import progress
 from shared.imaging.cases import Case, Failure, Pixels
+from shared.imaging.isolation import in_order
 from shared.imaging.loading import DECODER_VERSION, content_digest, load_cases
 from shared.networks.backbone import Backbone
 from shared.networks.integers import INTEGERS_VERSION
 
+_MOST_SHOWING_THREADS = 4
 _VANISHED = Failure("a file vanished or could not be read. Put it back and run again")
 _CHANGED = Failure("a file changed while it was being read. Run again")
+
+_Shown = tuple[tuple[str, Pixels | Failure, dict[View, int]], Tensor]
+"""A case's digest, pixels and number of images in each view; then those views end to end."""
 
 
 @dataclass(frozen=True)
@@ -114,18 +119,19 @@ class Encoder:
 
     def _shown(
         self, cases: list[Case], digests: list[str], views: Callable[[str], Sequence[View]]
-    ) -> Iterator[tuple[tuple[str, Pixels | Failure, dict[View, int]], Tensor]]:
-        """Each case's views end to end, with how many images each has."""
-        loaded = load_cases(cases, self._preprocessing)
-        for case, digest, pixels in zip(cases, digests, loaded, strict=True):
+    ) -> Iterator[_Shown]:
+        def shown(loaded: tuple[Case, str, Pixels | Failure]) -> _Shown:
+            case, digest, pixels = loaded
             if isinstance(pixels, Pixels) and _digest(case) != digest:
                 pixels = _CHANGED
             if isinstance(pixels, Failure):
-                yield (digest, pixels, {}), torch.empty(0)
-                continue
+                return (digest, pixels, {}), torch.empty(0)
             images = {view: show(pixels.images, view, digest) for view in views(digest)}
             counts = {view: len(each) for view, each in images.items()}
-            yield (digest, pixels, counts), torch.from_numpy(np.concatenate([*images.values()]))
+            return (digest, pixels, counts), torch.from_numpy(np.concatenate([*images.values()]))
+
+        loaded = load_cases(cases, self._preprocessing)
+        return in_order(shown, zip(cases, digests, loaded, strict=True), _MOST_SHOWING_THREADS)
 
     def _keep(self, digest: str, pixels: Pixels, views: dict[View, Tensor]) -> Encoded:
         for view, rows in views.items():

@@ -1,7 +1,5 @@
 """Where a job runs, and in what precision."""
 
-import ctypes
-import platform
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,9 +10,8 @@ import torch
 from torch import Tensor
 
 from shared.compute import team
+from shared.compute.memory import reuse_small_blocks
 from shared.errors import Refusal, WrongUsage
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Hardware:
     @classmethod
     def choose(cls, name: "str | Self" = "auto") -> "Hardware":
         """Under torchrun this returns in the first process alone. The others lend to it."""
-        _reuse_freed_memory()
+        reuse_small_blocks()
         hardware = cls._named(name.lower()) if isinstance(name, str) else name
         if team.launched():
             team.join(hardware.device)
@@ -79,11 +76,3 @@ def refusing_if_out_of_memory() -> Iterator[None]:
             "The GPU has too little free memory for this job. Stop what else runs on it, "
             "train with a smaller --batch-size, or use --device cpu."
         ) from None
-
-
-def _reuse_freed_memory() -> None:
-    """Otherwise glibc hands each layer's output back, and faults it in again for the next."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)

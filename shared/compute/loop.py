@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from shared.compute import team
 from shared.compute.checkpoints import Checkpoint
 from shared.compute.hardware import Hardware, refusing_if_out_of_memory
+from shared.compute.memory import reusing_all_blocks
 from shared.compute.optimiser import Optimiser
 from shared.compute.schedule import Schedule
 from shared.console.messages import note
@@ -62,7 +63,7 @@ def optimise(
     )
     losses = saved.resume() if saved else []
     gradient, unread = _Gradient(module, loss_at, scaler, seed), []
-    with progress(task, steps - len(losses)) as advance, _threads_for(module):
+    with progress(task, steps - len(losses)) as advance, _tuned_for(module):
         for step in range(len(losses), steps):
             with refusing_if_out_of_memory():
                 optimiser.zero_grad()
@@ -127,11 +128,14 @@ def _copy(tensors: list[Tensor], into: list[Tensor]) -> None:
 
 
 @contextmanager
-def _threads_for(module: nn.Module) -> Iterator[None]:
-    """A linear top's steps are so small that threads only wait for each other."""
+def _tuned_for(module: nn.Module) -> Iterator[None]:
+    if any(isinstance(it, nn.Conv2d | CapsuleLayer) for it in module.modules()):
+        with reusing_all_blocks():
+            yield
+        return
+    # A linear top's steps are so small that threads only wait for each other.
     threads = torch.get_num_threads()
-    if not any(isinstance(it, nn.Conv2d | CapsuleLayer) for it in module.modules()):
-        torch.set_num_threads(1)
+    torch.set_num_threads(1)
     try:
         yield
     finally:
