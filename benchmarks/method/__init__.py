@@ -1,0 +1,1 @@
+"""How well the default recipe adapts, and what each of its parts is worth."""
