@@ -64,7 +64,7 @@ def adapt_network(
     shared = {} if rows.hold_pixels else {id(source.backbone): source.backbone}
     network = copy.deepcopy(source, shared)
     temperature = model.source_temperature if recipe.guarded else 1
-    cases = Unlabelled(rows, indices, check.scale)
+    cases = Unlabelled(rows, indices, check.scale, by_source.of(torch.from_numpy(indices)))
     try:
         losses = Objective(network, cases, recipe, temperature, hardware, seed).run(checkpoint)
     except Diverged:

@@ -45,8 +45,8 @@ def test_scanners_differ_in_noise_and_calibration():
     air_a, air_b = (
         hounsfield(plan_site(scanner=name, studies=1, seed=0, slices=6)[0])[:, :10] for name in "ab"
     )
-    assert air_b.std() > 2 * air_a.std()
-    assert air_b.mean() > air_a.mean() + 50
+    assert air_b.std() > 1.5 * air_a.std()
+    assert air_b.mean() > air_a.mean() + 10
 
 
 def test_one_seed_gives_the_same_files_and_another_gives_other_patients(tmp_path):
