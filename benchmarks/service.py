@@ -68,6 +68,7 @@ def measure(nodes: int, slow_megabits: float | None = None) -> dict:
         "last_seconds": max(seconds.values()),
         "idle_megabytes": round(idle),
         "peak_megabytes": round(peak),
+        "cores": os.cpu_count(),
         "load_average": round(os.getloadavg()[0], 1),
     }
 
@@ -82,9 +83,13 @@ def main() -> None:
     rows = [measure(nodes) for nodes in options.nodes]
     if options.slow_link:
         rows.append(measure(2, slow_megabits=2))
-    (HERE / "results").mkdir(exist_ok=True)
-    results = {"cores": os.cpu_count(), "runs": rows}
-    (HERE / "results" / "service.json").write_text(json.dumps(results, indent=2) + "\n")
+    # Rows that were not measured this time are kept.
+    saved = HERE / "results" / "service.json"
+    earlier = json.loads(saved.read_text())["runs"] if saved.exists() else []
+    latest = {(row["slow_megabits"] or 0, row["hospitals"]): row for row in earlier + rows}
+    rows = [latest[key] for key in sorted(latest)]
+    saved.parent.mkdir(exist_ok=True)
+    saved.write_text(json.dumps({"runs": rows}, indent=2) + "\n")
     print("| Hospitals | First has it | Last has it | Server, idle | Server, peak |")
     print("|---|---|---|---|---|")
     for row in rows:
