@@ -1,11 +1,11 @@
 """The first step of every command: from a folder to cases, and only on request to their labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shared.console.messages import listing, note
-from shared.errors import Refusal
+from shared.errors import Refusal, WrongUsage
 from shared.imaging.cases import Case, Inventory
 from shared.imaging.discovery import find_cases
 from shared.schema import Modality
@@ -20,7 +20,12 @@ from shared.sheets.tables import HeaderNotFound, Row
 from shared.storage.home import Home
 from shared.storage.settings import SETTINGS_FILE, Settings, data_folder, load_settings
 
-__all__ = ["Intake", "Labelling", "data_folder", "label", "own_sheet", "take_in"]
+__all__ = ["Intake", "Labelling", "Labels", "Scans", "data_folder", "label", "own_sheet", "take_in"]
+
+Scans = Path | str | Sequence[Case] | None
+"""A folder, cases made from arrays, or None for the site's usual folder."""
+Labels = Path | str | Mapping[str, str] | None
+"""A sheet, labels by case id, or None for the folder's own."""
 
 _OVERFLOW = "it has more cells than the header. Put a cell that holds the separator in quotes."
 
@@ -48,7 +53,7 @@ def own_sheet(folder: Path) -> Path | None:
 
 def take_in(
     home: Home,
-    data: Path | None,
+    data: Scans,
     *,
     modality: Modality | None = None,
     hu_offset: int | None = None,
@@ -56,7 +61,9 @@ def take_in(
 ) -> Intake:
     """Find the cases, with the patients that the folder's own sheet names."""
     settings = load_settings(home)
-    folder = data_folder(settings, data)
+    if not isinstance(data, Path | str | None):
+        return Intake(home, Path(), _given(data), settings)
+    folder = data_folder(settings, Path(data) if data else None)
     if not folder.is_dir():
         raise Refusal(
             f"There is no folder {folder}. Name the folder of scans with --data, "
@@ -73,7 +80,7 @@ def take_in(
 
 def label(
     intake: Intake,
-    labels: Path | None,
+    labels: Labels,
     *,
     columns: Sequence[str] = (),
     mapping: Sequence[str] = (),
@@ -86,7 +93,16 @@ def label(
     """
     options, named = intake.settings.sheet, named_columns(columns)
     to_class = label_mapping(options, mapping, intake.home.root)
-    sheet = labels or own_sheet(intake.folder)
+    if isinstance(labels, Mapping):
+        ids = {case.id for case in intake.cases}
+        claims = [
+            Claim(name, Match([case]) if case in ids else Match(problem="no case has that id"))
+            for case, name in labels.items()
+        ]
+        return settle("The labels given", intake.cases, claims, to_class, classes)
+    if labels is None and not intake.inventory.entries:
+        raise WrongUsage("Cases made from arrays need labels={case id: label}.")
+    sheet = Path(labels) if labels else own_sheet(intake.folder)
     if sheet is None:
         expected = {*to_class, *map(label_key, classes or ())}
         pairs = folder_labels(intake.inventory, intake.folder, expected)
@@ -102,6 +118,12 @@ def label(
         for row, match in zip(rows, matches, strict=True)
     ]
     return settle(sheet.name, cases, claims, to_class, classes)
+
+
+def _given(cases: Sequence[Case]) -> Inventory:
+    if not cases or len({case.id for case in cases}) < len(cases):
+        raise WrongUsage("Give at least one case, and each an id of its own.")
+    return Inventory(sorted(cases, key=lambda case: case.id), [])
 
 
 def _match(intake: Intake, sheet: Path, rows: list[Row]) -> tuple[list[Match], list[Case]]:

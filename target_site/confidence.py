@@ -10,6 +10,7 @@ from shared.bundle.confidence import Confidence
 from shared.bundle.signed import Bundle
 from shared.compute.hardware import Hardware
 from shared.errors import Refusal, WrongUsage
+from shared.intake import Labels, Scans
 from shared.keys.private import signing_key
 from shared.metrics.decisions import Wishes, fit_confidence
 from shared.metrics.intervals import Assessment
@@ -55,8 +56,8 @@ class Calibration:
 
 def calibrate(
     model: Path | None = None,
-    data: Path | None = None,
-    labels: Path | None = None,
+    data: Scans = None,
+    labels: Labels = None,
     out: Path | None = Path("calibrated.pt"),
     *,
     sensitivity: tuple[str, float] | None = None,

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from shared.console.messages import listing
 from shared.errors import Refusal
-from shared.intake import label, take_in
+from shared.intake import Labels, Scans, label, take_in
 from shared.metrics.arrays import Flags, Floats, Integers
 from shared.metrics.decisions import Wishes, decide_out_of_fold
 from shared.metrics.intervals import Assessment, assess
@@ -86,8 +85,8 @@ class LocalLabels:
 def local_labels(
     home: Home,
     model: Model,
-    data: Path | None,
-    labels: Path | None,
+    data: Scans,
+    labels: Labels,
     columns: Sequence[str],
     mapping: Sequence[str],
     hu_offset: int | None,

@@ -1,6 +1,7 @@
 """The frame round every command: help, exit codes, and errors that name no patient."""
 
 import errno
+import io
 import sys
 import traceback
 from pathlib import Path
@@ -30,6 +31,8 @@ def new_app(summary: str | None = None) -> typer.Typer:
 
 
 def run(app: typer.Typer) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Refusal as refusal:

@@ -15,7 +15,7 @@ from shared.compute.encoding import Encoder, digests_of
 from shared.compute.hardware import Hardware
 from shared.compute.rows import collect
 from shared.console.messages import note
-from shared.intake import label, take_in
+from shared.intake import Labels, Scans, label, take_in
 from shared.names import BackboneName, Modality, RecipeName
 from shared.networks.catalogue import NetworkSpec
 from shared.networks.network import Network
@@ -45,8 +45,8 @@ class Training:
 
 
 def train(
-    data: Path | None = None,
-    labels: Path | None = None,
+    data: Scans = None,
+    labels: Labels = None,
     modality: Modality | None = None,
     *,
     recipe: RecipeName | SourceRecipe = "default",

@@ -22,7 +22,7 @@ from shared.compute.views import View
 from shared.console.messages import listing, note
 from shared.errors import Refusal, WrongUsage
 from shared.imaging.cases import Case
-from shared.intake import label, take_in
+from shared.intake import Labels, Scans, label, take_in
 from shared.keys.private import signing_key
 from shared.metrics.arrays import Floats
 from shared.names import RecipeName
@@ -53,10 +53,10 @@ class Adaptation:
 
 def adapt(
     model: Path,
-    data: Path | None = None,
+    data: Scans = None,
     out: Path | None = Path("adapted.pt"),
     *,
-    labels: Path | None = None,
+    labels: Labels = None,
     expect: Mapping[str, float] | None = None,
     to_label: Path | None = None,
     how_many: int = 30,

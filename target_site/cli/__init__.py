@@ -1,14 +1,42 @@
 """The `target-site` command."""
 
-import importlib
-import pkgutil
-
 from shared.console.frame import DISCLAIMER, new_app, run
+from target_site.cli import (
+    adapt,
+    cache,
+    calibrate,
+    evaluate,
+    explain,
+    keys,
+    log,
+    models,
+    predict,
+    pull,
+    scan,
+    service,
+    trust,
+)
+
+_SUMMARY = "Verify another hospital's model, adapt it to this site's scans, and predict."
+_EXAMPLE = "Example: target-site adapt --model bundle.pt --data scans"
 
 
 def main() -> None:
-    app = new_app(f"The target hospital's commands. {DISCLAIMER}")
-    app.callback()(lambda: None)
-    for module in pkgutil.iter_modules(__path__):
-        app.add_typer(importlib.import_module(f"{__name__}.{module.name}").app)
+    app = new_app(f"{_SUMMARY}\n\n{DISCLAIMER}\n\n{_EXAMPLE}")
+    for module in (
+        pull,
+        scan,
+        trust,
+        adapt,
+        predict,
+        evaluate,
+        calibrate,
+        explain,
+        models,
+        service,
+        keys,
+        log,
+        cache,
+    ):
+        app.add_typer(module.app)
     run(app)

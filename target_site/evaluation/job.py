@@ -9,6 +9,7 @@ import numpy as np
 from shared.bundle.confidence import Confidence
 from shared.compute.hardware import Hardware
 from shared.errors import Refusal
+from shared.intake import Labels, Scans
 from shared.metrics.arrays import Flags
 from shared.metrics.decisions import Wishes
 from shared.metrics.intervals import Assessment, Estimate, assess, gain
@@ -59,8 +60,8 @@ class Evaluation:
 
 def evaluate(
     model: Path | None = None,
-    data: Path | None = None,
-    labels: Path | None = None,
+    data: Scans = None,
+    labels: Labels = None,
     *,
     columns: Sequence[str] = (),
     mapping: Sequence[str] = (),
