@@ -12,6 +12,7 @@ _TITLES = {
     "predict": "`predict`, ResNet-50",
 }
 _AIMS = {"adapt": 100, "train": 40, "shot": 3, "predict": 5}
+_UNMEASURED = "Not measured."
 _MILLION = 1_000_000
 
 
@@ -48,14 +49,16 @@ def scale_table(results: dict) -> str:
     sizes, rows = results["sizes"], []
     small, large = sorted(sizes, key=int)
     for name in ("train", "adapt", "predict"):
-        cells = [f"{sizes[n][name]['seconds']:.0f} s, {_gigabytes(sizes[n][name])}" for n in sizes]
-        growth = sizes[large][name]["seconds"] / sizes[small][name]["seconds"]
+        cells = [
+            f"{sizes[n][name]['cpu_seconds']:.0f} s, {_gigabytes(sizes[n][name])}" for n in sizes
+        ]
+        growth = sizes[large][name]["cpu_seconds"] / sizes[small][name]["cpu_seconds"]
         rows.append([f"`{name}`", *cells, f"{growth:.1f}×"])
     more = results["more"]
     table = markdown(["Work", *(f"{int(n):,} images" for n in sizes), "Time grew"], rows)
     return (
         f"On {results['machine']}.\n\n{table}\n\nWith {more['added']:,} more images, `predict` "
-        f"encoded {more['encoded']:,} and took {more['seconds']:.0f} s."
+        f"encoded {more['encoded']:,} and took {more['cpu_seconds']:.0f} s."
     )
 
 
@@ -71,17 +74,20 @@ def survival_table(results: dict) -> str:
         ]
         for name, it in results["commands"].items()
     ]
-    return f"On {results['machine']}.\n\n{markdown(header, rows)}"
+    size = f"{results['images']:,} images and {results['steps']:,} steps"
+    return f"With the tiny network, `--recipe shot`, {size}.\n\n{markdown(header, rows)}"
 
 
 def million_table(results: dict) -> str:
     rows = results["rows"]
+    if not {"adapt", "predict", "study"} <= rows.keys():
+        return _UNMEASURED
     seconds = {
         "X-rays, default network": rows["adapt"]["command"]["seconds"] / rows["adapt"]["images"],
         "X-rays, ResNet-50": rows["predict"]["command"]["seconds"] / rows["predict"]["images"],
         "CT studies of 300 slices, default network": rows["study"]["warm"]["seconds"],
     }
-    cores = int(re.findall(r"(\d+) cores", results["machine"])[0])
+    cores = int(re.findall(r"(\d+) core", results["machine"])[0])
     lines = [
         [
             name,
@@ -129,7 +135,7 @@ def main() -> None:
     page = HERE.parent / "docs" / "speed.md"
     text = page.read_text()
     for name, (file, render) in _SECTIONS.items():
-        table = "Not measured."
+        table = "**This path has not been run on a GPU.**" if name == "gpu" else _UNMEASURED
         if (results / file).exists():
             table = render(json.loads((results / file).read_text()))
         before, start, rest = text.partition(f"<!-- {name} -->\n")

@@ -26,12 +26,14 @@ _PROGRAMS = {
 @dataclass(frozen=True)
 class Finished:
     seconds: float
+    cpu_seconds: float
     peak_megabytes: int
     output: str
 
     @property
     def figures(self) -> dict:
-        return {"seconds": round(self.seconds, 2), "peak_megabytes": self.peak_megabytes}
+        times = {"seconds": round(self.seconds, 2), "cpu_seconds": round(self.cpu_seconds, 2)}
+        return times | {"peak_megabytes": self.peak_megabytes}
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class Bench:
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             raise SystemExit(f"{' '.join(line[1:])} failed:\n{errors.read_text()}")
-        return Finished(seconds, usage.ru_maxrss // 1000, output.read_text())
+        busy = usage.ru_utime + usage.ru_stime
+        return Finished(seconds, busy, usage.ru_maxrss * 1024 // 10**6, output.read_text())
 
     def run(self, program: str, *arguments: object) -> Finished:
         return self.time(command_line(program, *arguments))
@@ -112,7 +115,7 @@ def machine() -> str:
         name += f" (family {facts['cpu family']}, model {facts['model']})"
     units = [it for it in ("amx_bf16", "avx512_bf16", "avx512_vnni") if it in flags]
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return ", ".join([name, f"{cores} cores", *units])
+    return ", ".join([name, f"{cores} core{'s' * (cores != 1)}", *units])
 
 
 def parser_for(description: str, name: str) -> argparse.ArgumentParser:

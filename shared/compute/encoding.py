@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -86,6 +87,8 @@ class Encoder:
         cases: Sequence[Case],
         digests: Sequence[str] | None = None,
         views: Callable[[str], Sequence[View]] = lambda digest: ["plain"],
+        *,
+        quietly: bool = False,
     ) -> Iterator[Encoded | Failure]:
         """Yield a result for each case, in order. `views` chooses by a case's digest."""
         digests = digests or digests_of(cases)
@@ -95,7 +98,8 @@ class Encoder:
         ]
         missing = [index for index, present in enumerate(cached) if not present]
         fresh = self._fresh([cases[i] for i in missing], [digests[i] for i in missing], views)
-        with progress("Reading scans", len(missing)) as advance:
+        bar = nullcontext(lambda _: None) if quietly else progress("Reading scans", len(missing))
+        with bar as advance:
             for case, digest, present in zip(cases, digests, cached, strict=True):
                 if not digest:
                     yield _VANISHED

@@ -39,7 +39,9 @@ def encode_hastily(
         rows = {at: it.views["plain"] for at, it in results.items() if isinstance(it, Encoded)}
         safe = _leads_safely(network, read(network, rows.values(), hardware), hardware)
         close = [at for at, settled in zip(rows, safe, strict=True) if not settled]
-        again = exact.encode([cases[at] for at in close], [digests[at] for at in close])
+        again = exact.encode(
+            [cases[at] for at in close], [digests[at] for at in close], quietly=True
+        )
         yield from (results | dict(zip(close, again, strict=True))).values()
     next(rough, None)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,12 @@ def shuffled_batch(cases: int, schedule: Schedule, step: int, seed: int) -> NDAr
     """Every case comes once an epoch, in batches that differ in size by at most one."""
     batches = min(schedule.steps_per_epoch(cases), max(1, cases // 2))
     epoch, position = divmod(step, batches)
-    return np.random.default_rng([seed, epoch, 1]).permutation(cases)[position::batches]
+    return _order(cases, seed, epoch)[position::batches].copy()
+
+
+@lru_cache(maxsize=4)
+def _order(cases: int, seed: int, epoch: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, epoch, 1]).permutation(cases)
 
 
 def optimise(

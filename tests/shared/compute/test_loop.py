@@ -4,6 +4,7 @@ from numpy.testing import assert_equal
 from torch import nn
 
 from shared.compute import loop
+from shared.compute.hardware import Hardware
 from shared.compute.loop import Diverged, optimise
 from shared.errors import Refusal
 from tests.computing import EXACT, SCHEDULE, network_with, phantom_pixels, train_whole
@@ -20,7 +21,9 @@ def _checkpoint_every_step(monkeypatch):
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
 
 
-def fit(checkpoint=None, *, kill_at=None, nan_at=None, optimiser="sgd", in_terms=False):
+def fit(
+    checkpoint=None, *, kill_at=None, nan_at=None, optimiser="sgd", in_terms=False, hardware=EXACT
+):
     """Return the steps that were worked out, every loss, and the weights."""
     torch.manual_seed(0)
     module, worked = nn.Sequential(nn.Linear(5, 4), nn.BatchNorm1d(4)), []
@@ -34,18 +37,20 @@ def fit(checkpoint=None, *, kill_at=None, nan_at=None, optimiser="sgd", in_terms
         return terms if in_terms else sum(terms)
 
     schedule = SCHEDULE.model_copy(update={"optimiser": optimiser})
-    options = {"hardware": EXACT, "seed": 0, "task": "Test", "checkpoint": checkpoint}
+    options = {"hardware": hardware, "seed": 0, "task": "Test", "checkpoint": checkpoint}
     losses = optimise(module, loss_at, schedule, STEPS, **options)
     return worked, losses, torch.cat([it.flatten() for it in module.state_dict().values()]).tolist()
 
 
-@pytest.mark.parametrize("optimiser", ["sgd", "adam"])
-def test_interrupted_run_carries_on_to_the_same_result(tmp_path, optimiser):
+@pytest.mark.parametrize(
+    "options", [{}, {"optimiser": "adam"}, {"hardware": Hardware(EXACT.device, torch.float16)}]
+)
+def test_interrupted_run_carries_on_to_the_same_result(tmp_path, options):
     with pytest.raises(Killed):
-        fit(tmp_path / "checkpoint", kill_at=5, optimiser=optimiser)
-    worked, *result = fit(tmp_path / "checkpoint", optimiser=optimiser)
+        fit(tmp_path / "checkpoint", kill_at=5, **options)
+    worked, *result = fit(tmp_path / "checkpoint", **options)
     assert worked == [5, 6, 7]
-    assert result == list(fit(optimiser=optimiser)[1:])
+    assert result == list(fit(**options)[1:])
 
 
 def test_checkpoint_damaged_anywhere_never_changes_the_result(tmp_path, capsys, monkeypatch):
