@@ -14,7 +14,7 @@ from shared.keys.public import PublicKey
 from shared.service.processes import find_nginx
 from shared.storage.files import write_file
 
-_SOURCE_STUDIES, _TARGET_STUDIES = 80, 60
+_SOURCE_STUDIES, _TARGET_STUDIES = 120, 60
 _MARK = ".two-site-demo"
 _HELD_BACK_LABELS = "labels-for-evaluation.csv"
 

@@ -41,5 +41,5 @@ class Scanner:
 
 SCANNERS: dict[ScannerName, Scanner] = {
     "a": Scanner("Phantom A", "SHARP", 120, 380, 160, (20, 24), 0.8, 0.4, 15, 0.5, 0),
-    "b": Scanner("Phantom B", "SOFT", 80, 430, 144, (16, 20), 1.6, 0.0, 25, 1.2, 15),
+    "b": Scanner("Phantom B", "SOFT", 80, 430, 144, (16, 20), 1.6, 0.0, 25, 1.2, 45),
 }
