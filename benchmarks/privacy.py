@@ -29,22 +29,43 @@ TASK = Task("xray/c", "xray/b")
 _RIDGES = 10.0 ** np.arange(-1, 6)
 
 
-def aggregate_attack(run):
-    """The AUC of solving `aggregate.mean` for who is in it, with the best of several ridges."""
+def solving_attacks(run):
+    """AUCs of solving the exported mean, and the weights, for the scans that they are sums of.
+
+    Each takes the best of several ridges, which flatters the attacker a little.
+    """
     evidence, tensors = run.evidence(), run.tensors()
     if "other-scanner" not in evidence or "aggregate.mean" not in tensors:
-        return None
-    scans = (evidence["plain"].astype(float) + evidence["other-scanner"]) / 2
-    scale = scans.std(axis=0) + 1e-3
-    moved = (tensors["aggregate.mean"] - scans.mean(axis=0)) / scale
-    scans = (scans - scans.mean(axis=0)) / scale
-    patients = [run.record.cases[index].patient for index in evidence["cases"]]
-    member, (sizes, axes) = (
-        patient_means(evidence["member"], patients) > 0,
-        np.linalg.eigh(scans @ scans.T),
-    )
-    shares = (axes @ (axes.T @ (scans @ moved) / (sizes + ridge)) for ridge in _RIDGES)
-    return round(max(roc_auc_score(member, patient_means(it, patients)) for it in shares), 3)
+        return {}
+    cases = [run.record.cases[index] for index in evidence["cases"]]
+    patients, truth = [it.patient for it in cases], np.array([it.label for it in cases])
+    member = patient_means(evidence["member"], patients) > 0
+    views = np.array([evidence["plain"], evidence["other-scanner"]], float)
+
+    def best_auc(scans, sums, score):
+        sizes, axes = np.linalg.eigh(scans @ scans.T)
+        shares = (axes / (sizes + ridge) @ (axes.T @ scans @ sums) for ridge in _RIDGES)
+        return round(
+            max(roc_auc_score(member, patient_means(score(it), patients)) for it in shares), 3
+        )
+
+    centre, scale = views.mean(axis=(0, 1)), views.std(axis=(0, 1)) + 1e-3
+    moved = (tensors["aggregate.mean"] - centre) / scale
+    head = tensors["head.direction"] / np.linalg.norm(tensors["head.direction"], axis=1)[:, None]
+    weights = tensors["head.magnitude"] * head @ tensors["neck.linear.weight"]
+    inputs = np.concatenate((views - centre) / tensors["neck.scale"])
+    weights = (weights - weights.mean(axis=0)).T
+
+    def own_class(shares):
+        return shares.reshape(2, len(truth), -1).sum(axis=0)[np.arange(len(truth)), truth]
+
+    def any_class(shares):
+        return np.square(shares.reshape(2, len(truth), -1)).sum(axis=(0, 2))
+
+    return {
+        "mean": best_auc((views.mean(axis=0) - centre) / scale, moved, lambda it: it),
+        "weights": max(best_auc(inputs, weights, it) for it in (own_class, any_class)),
+    }
 
 
 def attacks(options, site, backbone, seed):
@@ -56,7 +77,7 @@ def attacks(options, site, backbone, seed):
     leakage = measure_leakage(home, run)
     return leakage.model_dump() | {
         "stopped": leakage.is_clear,
-        "aggregate": aggregate_attack(run) if run.record.evidence else None,
+        "solved": solving_attacks(run) if run.record.evidence else {},
     }
 
 
@@ -93,12 +114,21 @@ def attack_table(results):
                 interval(attack["auc"], ".2f"),
                 f"{found} at {attack['false_positive_rate']:.0%}",
             ]
+        solved = [
+            f"{first['solved'][it]:.2f}" if first["solved"] else "–" for it in ("mean", "weights")
+        ]
         stopped = f"{sum(run['stopped'] for run in runs)} of {len(runs)}"
         cells = [*cells, *["–"] * 4][:4]
-        rows.append(
-            [name, first["held_out"] or "too few", *cells, first["aggregate"] or "–", stopped]
-        )
-    columns = ["Loss AUC", "TPR", "Reference AUC", "TPR", "Aggregate AUC", "Seeds stopped"]
+        rows.append([name, first["held_out"] or "too few", *cells, *solved, stopped])
+    columns = [
+        "Loss AUC",
+        "TPR",
+        "Reference AUC",
+        "TPR",
+        "Solving the mean",
+        "The weights",
+        "Seeds stopped",
+    ]
     return markdown(["Run (seed 0)", "Held out", *columns], rows)
 
 

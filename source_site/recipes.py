@@ -35,7 +35,7 @@ DEFAULT = SourceRecipe(
     frozen=True,
     class_weights="balanced",
     other_scanner=True,
-    blur=3.5,
+    blur=2,
     schedule=Schedule(
         rate=1e-3, backbone_rate=1e-5, decay="linear", weight_decay=1, steps=300, epochs=3
     ),

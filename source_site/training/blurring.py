@@ -6,21 +6,25 @@ for who is in it. This is a measured defence, not a guarantee.
 """
 
 import hashlib
+import json
 from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from shared.bundle.fit import FitReference
-from shared.compute.likeness import Spread
+from shared.compute.likeness import Spread, principal_axes
 from shared.networks.network import Network
-from shared.networks.tops import StandardisedNeck, WeightNormalisedHead
+from source_site.training.distilling import distil
 from source_site.training.fitting import Examples
+from source_site.training.linear_map import map_of, set_map, set_spread, spread_of
 from source_site.training.margins import margins_of, patient_means
 from source_site.training.validation import Split
 
 _MOST_CASES = 2000
+_SPARED_AXES = 24
 _MOST_SHARE_OF_MARGIN = 0.5
 _PULLS_IN_A_SPREAD = 1.5
 _MOST_IN_A_SPREAD = 0.35
@@ -30,30 +34,40 @@ class Blur:
     def __init__(self, examples: Examples, parts: Split, seed: int) -> None:
         self._examples, self._parts = examples, parts
         # One seed gives one model, yet nobody who lacks the scans can take the noise out again.
-        secret = hashlib.sha256(" ".join([str(seed), *examples.rows.digests]).encode())
+        # Models that differ get different noise, or their difference would have none.
+        inputs = [seed, examples.rows.digests, examples.truth.tolist()]
+        secret = hashlib.sha256(
+            json.dumps([*inputs, examples.recipe.schedule.model_dump()]).encode()
+        )
         self._random = np.random.default_rng(int(secret.hexdigest(), 16))
 
     def standardisation(self, network: Network) -> None:
         """Before training, so that the weights are fitted to it."""
-        if isinstance(neck := network.neck, StandardisedNeck):
-            spread = self._spread(Spread(neck.mean, neck.scale))
-            neck.mean, neck.scale = spread.mean, spread.scale
+        set_spread(network, self._spread(spread_of(network)))
 
     def aggregates(self, reference: FitReference, spread: Spread) -> tuple[FitReference, Spread]:
         """Every scan lies a little further from a blurred mean, so the limit moves too."""
         limit = round(reference.novelty_limit + self._size_in(spread) ** 2, 2)
         return reference.model_copy(update={"novelty_limit": limit}), self._spread(spread)
 
-    @torch.no_grad()
-    def weights(self, network: Network, without_fold: Mapping[int, Network]) -> None:
-        """The cross-validation models are blurred too, so that their scores stand for this one."""
-        size = self._size_in_a_margin(without_fold)
-        for model in (network, *without_fold.values()):
-            neck, head = model.neck, model.head
-            if isinstance(neck, StandardisedNeck) and isinstance(head, WeightNormalisedHead):
-                # A margin compares two scores, and each sums inputs of variance 1.
-                gain = (2 * neck.linear.in_features * head.magnitude.square().mean()).sqrt()
-                neck.linear.weight += self._noise(neck.linear.weight) * size / gain
+    def weights(self, network: Network, without_fold: Mapping[int, Network]) -> Tensor:
+        """Return a distilled and blurred linear map to take the place of `network`'s.
+
+        The cross-validation models get the same noise, so that their scores stand for it.
+        """
+        weights, inputs = distil(network, without_fold, self._examples, self._parts)
+        centre = inputs.mean(dim=0)
+        # Scanners differ along the main axes, where noise would bias a whole site's classes.
+        axes = functional.normalize(principal_axes(inputs - centre)[:, :_SPARED_AXES], dim=0)
+        noise = self._noise(weights[:, :-1])
+        noise -= noise @ axes @ axes.T
+        # A margin compares two scores.
+        in_a_margin = 2**0.5 * ((inputs - centre) @ noise.T).std().clamp(min=1e-3)
+        noise *= self._size_in_a_margin(without_fold) / in_a_margin
+        noise = torch.column_stack([noise, -noise @ centre])
+        for model in without_fold.values():
+            set_map(model, map_of(model) + noise)
+        return weights + noise
 
     def _size_in_a_margin(self, without_fold: Mapping[int, Network]) -> float:
         """A multiple of what training on a patient adds to their own margin.
@@ -61,7 +75,7 @@ class Blur:
         It stays below what would ruin the model. If that is too little, `export` finds the leak.
         """
         examples, folds = self._examples, self._parts.folds
-        cases = np.arange(0, len(folds), -(-len(folds) // _MOST_CASES))
+        cases = self._parts.members[:: -(-len(self._parts.members) // _MOST_CASES)]
         scored = np.array([margins_of(model, examples, cases) for model in without_fold.values()])
         left_out = folds[cases] == np.array(list(without_fold))[:, None]
         unseen, seen = scored.mean(axis=0, where=left_out), scored.mean(axis=0, where=~left_out)

@@ -11,6 +11,7 @@ from shared.networks.network import Arrays, Network
 from source_site.shortcuts import check_shortcuts
 from source_site.training.blurring import Blur
 from source_site.training.fitting import Examples, Indices, fit, standardise
+from source_site.training.linear_map import set_map
 from source_site.training.outcome import Outcome
 from source_site.training.validation import can_cross_validate, fit_reference, split, validate
 
@@ -26,7 +27,7 @@ def train_ordinarily(
     parts = split(examples, seed)
     # Where patients are too few to spare any, no bearable noise would hide one.
     blurs = examples.recipe.blur and can_cross_validate(examples) and len(parts.held_out)
-    blur = Blur(examples, parts, seed) if blurs else None
+    blur = Blur(examples, parts, seed) if blurs and examples.recipe.neck == "standardised" else None
     # The neck's mean and scale are exported, so they too must pool ten patients.
     may_pool = len(set(examples.patients[parts.members])) >= FEWEST_POOLED_PATIENTS
 
@@ -41,6 +42,7 @@ def train_ordinarily(
         return fresh
 
     network = started(parts.members)
+    untrained = {name: it.detach().clone() for name, it in network.neck.named_parameters("neck")}
     losses = fit(
         network,
         examples,
@@ -53,11 +55,17 @@ def train_ordinarily(
     without_fold: dict[int, Network] = {}
     folds = np.unique(parts.folds).tolist()
     for fold in folds if can_cross_validate(examples) and len(folds) > 1 else []:
-        members = np.flatnonzero(parts.folds != fold)
+        # They teach the exported model, which must owe nothing to held-out patients.
+        among = parts.members if blur else np.arange(len(parts.folds))
+        members = among[parts.folds[among] != fold]
         without_fold[fold] = started(members)
         fit(without_fold[fold], examples, members, seed, task="Cross-validating")
     if blur:
-        blur.weights(network, without_fold)
+        weights = blur.weights(network, without_fold)
+        # What the head does not read of a trained neck would remember patients too.
+        for name, tensor in untrained.items():
+            network.get_parameter(name).data.copy_(tensor)
+        set_map(network, weights)
 
     def trained_on(members: Indices) -> Network:
         (fold,) = np.setdiff1d(folds, parts.folds[members])

@@ -10,12 +10,12 @@ from shared.bundle.fit import FEWEST_POOLED_PATIENTS, Calibration, FitReference
 from shared.bundle.manifest import Manifest
 from shared.bundle.privacy import Guarantee, Privacy
 from shared.compute.inference import read
-from shared.compute.likeness import Spread
 from shared.networks.network import Network
 from source_site.privacy import accounting
 from source_site.privacy.noise import poisson_sample
 from source_site.runs import Run
 from source_site.training.fitting import Examples, Indices
+from source_site.training.linear_map import map_of, set_map, set_spread, spread_of
 from source_site.training.outcome import Outcome
 from source_site.training.private import statistics
 from source_site.training.private.curator import Curator, by_patient
@@ -43,14 +43,15 @@ def train_privately(
     size, start = counts.sum().item(), None
     if earlier:
         before = network.with_new_top().take(earlier.tensors(), "neck")
-        spread = _spread_of(before)
+        spread = spread_of(before)
         if earlier.manifest.classes == manifest.classes:
-            start = _product_of(before.take(earlier.tensors(), "head"))
+            start = map_of(before.take(earlier.tensors(), "head"))
     else:
         guess = public_spread(network, examples.hardware)
         spread = statistics.private_spread(curator, statistics.some_slices(examples), guess, size)
     weights, losses = descend(network, examples, patients, spread, counts, plan["weights"], start)
-    _install(network, spread, weights)
+    set_spread(network, spread)
+    set_map(network, weights)
 
     def telling(cases: Indices) -> Tensor:
         each = (rows for view in examples.views for rows in examples.rows.each(cases, view))
@@ -76,12 +77,13 @@ def imitate_private_top(
     network: Network, examples: Examples, members: Indices, guarantee: Guarantee
 ) -> Network:
     """A reference model for an attack: `network`'s own training, without the noise."""
-    patients, spread = by_patient(examples, members), _spread_of(network)
+    patients, spread = by_patient(examples, members), spread_of(network)
     shares = [statistics.class_shares(examples.truth[it], network.classes) for it in patients]
     counts = torch.stack(shares).sum(dim=0).clamp(min=1)
     noiseless = guarantee.mechanisms[-1].model_copy(update={"noise_multiplier": 0})
     reference = network.with_new_top()
-    _install(reference, spread, descend(network, examples, patients, spread, counts, noiseless)[0])
+    set_spread(reference, spread)
+    set_map(reference, descend(network, examples, patients, spread, counts, noiseless)[0])
     return reference
 
 
@@ -98,25 +100,3 @@ def _validate(network: Network, examples: Examples, held_out: Indices) -> Valida
     log_p = (scores / _CALIBRATION.temperature).log_softmax(dim=1).double().numpy()
     truth, patients = examples.truth[held_out].numpy(), examples.patients[held_out].tolist()
     return Validation(held_out, truth, patients, log_p, _CALIBRATION, cross_validated=False)
-
-
-def _spread_of(network: Network) -> Spread:
-    return Spread(network.get_buffer("neck.mean").cpu(), network.get_buffer("neck.scale").cpu())
-
-
-@torch.no_grad()
-def _product_of(network: Network) -> Tensor:
-    neck, bias = (network.get_parameter(f"neck.linear.{it}") for it in ("weight", "bias"))
-    weights = network.head(neck.T) - network.get_parameter("head.bias")
-    return torch.cat([weights, network.head(bias[None])]).T.contiguous().cpu()
-
-
-@torch.no_grad()
-def _install(network: Network, spread: Spread, weights: Tensor) -> None:
-    """Make a new top compute `weights`. Its head's rows are orthonormal, so they factor it."""
-    state, weights = network.state_dict(), weights.to(network.device)
-    head, neck = state["head.direction"], state["neck.linear.weight"]
-    neck += head.T @ (weights[:, :-1] - head @ neck)
-    state["head.bias"].copy_(weights[:, -1])
-    state["neck.mean"].copy_(spread.mean)
-    state["neck.scale"].copy_(spread.scale)

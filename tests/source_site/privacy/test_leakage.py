@@ -52,7 +52,7 @@ def events(home):
 
 def test_an_overfitted_model_is_stopped_until_the_leak_is_allowed_in_the_open(cli, home):
     # The labels have nothing to do with the scans, so all that is learnt is who was there.
-    keep_model(home, features(128, signal=0))
+    keep_model(home, features(128, signal=0), blur=0)
     stopped = cli("source-site", "export")
     assert stopped.returncode == 1
     assert "--epsilon" in stopped.stderr and "--allow-leak" in stopped.stderr
@@ -87,7 +87,7 @@ def test_an_exported_mean_cannot_be_solved_for_who_is_in_it(home):
 
 
 def test_a_model_that_never_saw_the_members_passes(home):
-    keep_model(home, features(128, signal=0), trained_on=features(128, signal=0, seed=1))
+    keep_model(home, features(128, signal=0), features(128, signal=0, seed=1), blur=0)
     leakage = export(allow_leak=True).bundle.manifest.privacy.leakage
     assert [attack.name for attack in leakage.attacks] == ["loss", "reference models"]
     assert all(attack.auc.low < 0.5 < attack.auc.high for attack in leakage.attacks)

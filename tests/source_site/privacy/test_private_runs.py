@@ -7,6 +7,7 @@ import torch
 from opacus.accountants import RDPAccountant
 
 from shared.bundle.privacy import Attack, Leakage, Rate
+from shared.demo.phantoms import write_site
 from shared.keys.keyring import pin
 from shared.storage.home import Home
 from source_site.export import export
@@ -173,3 +174,11 @@ def test_a_clear_leak_stops_a_private_run_only_if_its_guarantee_is_weak(
     private(few, epsilon)
     result = cli("source-site", "export", "--allow-leak")
     assert result.returncode == code and "CLEAR LEAK" in result.stderr
+
+
+@pytest.mark.parametrize("held_out", [0, 1])
+def test_studies_train_privately_however_the_coins_fall(tmp_path, monkeypatch, held_out):
+    monkeypatch.setattr("source_site.training.private.method._HELD_OUT_RATE", held_out)
+    write_site(tmp_path / "data", scanner="a", studies=4, seed=0, slices=12, size=64)
+    train(backbone="tiny", epsilon=8, steps=2)
+    assert export().leakage.too_few_patients
