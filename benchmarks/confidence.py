@@ -178,8 +178,8 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=HERE / "work" / "confidence")
     parser.add_argument("--cache", type=Path, help="a cache folder to share with other runs")
     parser.add_argument("--only", choices=["calibration", "sets", "heat-maps"])
-    parser.add_argument("--backbones", nargs="+", default=["dinov2-small", "resnet18", "tiny"])
-    parser.add_argument("--studies", type=int, default=100, help="phantoms in each folder")
+    parser.add_argument("--backbones", nargs="+", default=["dinov2-small", "tiny"])
+    parser.add_argument("--studies", type=int, default=30, help="phantoms in each folder")
     options = parser.parse_args()
     place = options.work, options.cache or options.work / "cache"
     tables = {}
@@ -197,7 +197,8 @@ def main() -> None:
 
     path = HERE / "results" / "confidence.json"
     earlier = json.loads(path.read_text()) if path.exists() else {}
-    path.write_text(json.dumps(earlier | tables, indent=2) + "\n")
+    merged = earlier | {title: earlier.get(title, {}) | table for title, table in tables.items()}
+    path.write_text(json.dumps(merged, indent=2) + "\n")
     for title, table in tables.items():
         columns = list(next(iter(table.values())))
         print(f"\n| {' | '.join([title, *columns])} |\n{'|---' * (len(columns) + 1)}|")
