@@ -15,13 +15,13 @@ WIDTH = 96
 """The tiny network's."""
 
 
-def examples_of(scans, **recipe_changes):
+def examples_of(scans, classes=2, **recipe_changes):
     """Take each patient's features, shaped (cases, slices, WIDTH). Classes alternate."""
     rows, truth = Rows(io.BytesIO()), []
     for number, own in enumerate(scans):
         for slices in own:
             name, views = str(len(rows)), {"plain": slices, "other-scanner": slices}
             rows.add(Case(name, f"p{number}", ()), Encoded(name, views, (), ""))
-            truth.append(number % 2)
+            truth.append(number % classes)
     recipe = source_recipe("default", "tiny").model_copy(update=recipe_changes)
     return Examples(rows, torch.tensor(truth), recipe, Hardware.choose("cpu"))

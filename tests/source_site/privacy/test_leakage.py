@@ -33,15 +33,22 @@ def features(patients, signal, seed=0):
     return scans
 
 
-def keep_model(home, claimed, trained_on=None, **recipe_changes):
+def keep_model(home, claimed, trained_on=None, *, memorise=False, **recipe_changes):
     """Finish a run of the patients `claimed`, whose model may in truth be of others."""
     schedule = source_recipe("default", "tiny").schedule.overridden(steps=100)
+    classes = 8 if memorise else 2
+    if memorise:
+        schedule = schedule.model_copy(update={"weight_decay": 0, "rate": 10 * schedule.rate})
+        recipe_changes |= {"blur": 0, "gamma": 0}
     examples, actual = (
-        examples_of(it, schedule=schedule, **recipe_changes)
+        examples_of(it, classes, schedule=schedule, **recipe_changes)
         for it in (claimed, claimed if trained_on is None else trained_on)
     )
-    folder, manifest = begin_run(home, "made-up"), tiny_manifest()
-    network = Network(manifest.network, 2)
+    folder, manifest = (
+        begin_run(home, "made-up"),
+        tiny_manifest(classes=tuple("abcdefgh"[:classes])),
+    )
+    network = Network(manifest.network, classes)
     outcome = train_ordinarily(network, actual, manifest, 0, None, folder / "checkpoint")
     return keep_run(folder, outcome, examples, 0, [])
 
@@ -52,7 +59,7 @@ def events(home):
 
 def test_an_overfitted_model_is_stopped_until_the_leak_is_allowed_in_the_open(cli, home):
     # The labels have nothing to do with the scans, so all that is learnt is who was there.
-    keep_model(home, features(128, signal=0), blur=0)
+    keep_model(home, features(128, signal=0), memorise=True)
     stopped = cli("source-site", "export")
     assert stopped.returncode == 1
     assert "--epsilon" in stopped.stderr and "--allow-leak" in stopped.stderr
@@ -87,7 +94,7 @@ def test_an_exported_mean_cannot_be_solved_for_who_is_in_it(home):
 
 
 def test_a_model_that_never_saw_the_members_passes(home):
-    keep_model(home, features(128, signal=0), features(128, signal=0, seed=1), blur=0)
+    keep_model(home, features(128, signal=0), features(128, signal=0, seed=1), memorise=True)
     leakage = export(allow_leak=True).bundle.manifest.privacy.leakage
     assert [attack.name for attack in leakage.attacks] == ["loss", "reference models"]
     assert all(attack.auc.low < 0.5 < attack.auc.high for attack in leakage.attacks)
