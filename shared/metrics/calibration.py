@@ -68,4 +68,7 @@ def _targets(truth: Integers, classes: int, weights: Floats) -> Floats:
     """Labels softened by half an error in all, so that faultless cases don't ask for certainty."""
     effective_cases = weights.sum() ** 2 / (weights**2).sum()
     doubt = 0.5 / (effective_cases + 1)
-    return np.where(truth[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
+    result: Floats = np.where(
+        truth[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1)
+    )
+    return result
