@@ -75,6 +75,9 @@ def take_in(
     inventory = find_cases(folder, reading, home.folder("index"))
     if not inventory.cases and not allow_empty:
         raise Refusal(_why_empty(home, folder, inventory, reading.modality))
+    skipped = [it for it in inventory.entries if it.status == "skipped" and not it.case]
+    if not allow_empty and (scans := [it for it in skipped if not _is_no_scan(it.file)]):
+        note(f"Skipped {len(scans):,} files, as {scans[0].file}: `{home.command} scan` says why.")
     return _with_own_patients(Intake(home, folder, inventory, settings))
 
 
@@ -118,6 +121,11 @@ def label(
         for row, match in zip(rows, matches, strict=True)
     ]
     return settle(sheet.name, cases, claims, to_class, classes)
+
+
+def _is_no_scan(file: str) -> bool:
+    path = Path(file)
+    return path.name.startswith(".") or path.suffix.lower() in (".csv", ".xlsx", ".pt", ".pub")
 
 
 def _given(cases: Sequence[Case]) -> Inventory:

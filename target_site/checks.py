@@ -1,5 +1,6 @@
 """What the site remembers about a model apart from its bundle."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
@@ -7,10 +8,13 @@ from shared.schema import Record
 from shared.storage.home import Home
 from shared.storage.records import load_record, save_record
 
+DOUBTED = "local labels did not bear it out"
+
 
 class _LastCheck(Record):
     format_version: Literal[1] = 1
     adapted: str | None = None
+    doubted: tuple[str, ...] = ()
 
 
 class SeenLabels(Record):
@@ -21,8 +25,14 @@ class SeenLabels(Record):
     patients: tuple[str, ...] = ()
 
 
-def remember_check(home: Home, source: str, adapted: str) -> None:
-    save_record(_path(home, source, "checked"), _LastCheck(adapted=adapted))
+def remember_check(home: Home, source: str, adapted: str, doubted: Collection[str]) -> None:
+    check = _LastCheck(adapted=adapted, doubted=tuple(sorted(doubted)))
+    save_record(_path(home, source, "checked"), check)
+
+
+def doubted_scanners(home: Home, source: str) -> set[str]:
+    """Where labels spoke against a source bundle. Only other labels can undo that."""
+    return set(load_record(_path(home, source, "checked"), _LastCheck).doubted)
 
 
 def last_check(home: Home, source: str) -> str | None:

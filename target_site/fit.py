@@ -24,6 +24,9 @@ _DISCORD_ALLOWANCE = 0.3
 _LEAST_AGREEMENT = 0.75
 _FEWEST_IN_MINORITY = 5
 _MIXED_SHARE = 0.25
+_FEWEST_EXPECTED = 20
+_USUAL_DISCORD = ((10, 0.85), (50, 0.45), (150, 0.35), (400, 0.3))
+"""For a source that could not state its own, as under differential privacy."""
 _MOST_NOVEL_SHARE = 0.5
 
 Mix = tuple[float | None, ...]
@@ -73,17 +76,22 @@ def novel(model: Model, summaries: Tensor) -> Tensor:
     return distances > model.manifest.fit.novelty_limit
 
 
-def check_site(model: Model, cases: Sequence[Case], by_source: Reading, mix: Mix) -> SiteCheck:
+def check_site(
+    model: Model, cases: Sequence[Case], digests: Sequence[str], by_source: Reading, mix: Mix
+) -> SiteCheck:
     summaries, predicted = by_source.summaries, by_source.scores.argmax(dim=1)
     scale = (model.training_spread or Spread.of(summaries)).scale
     familiar = ~novel(model, summaries)
     checks, centres, usable = [], [], torch.zeros_like(familiar)
-    for name, every in by_scanner(cases).items():
+    for name, with_copies in by_scanner(cases).items():
+        # Copies are each other's look-alikes, and would make any model seem consistent.
+        every = torch.tensor([*{digests[index]: index for index in with_copies.tolist()}.values()])
         kept = every[familiar[every]]
-        if len(kept) < (1 - _MOST_NOVEL_SHARE) * len(every):
+        mostly_novel = len(kept) < (1 - _MOST_NOVEL_SHARE) * len(every)
+        if mostly_novel:
             objection, kept = "most of its scans are unlike the training data", every
         else:
-            objection = _objection(model, summaries[kept], scale, predicted[kept], mix)
+            objection = fit_objection(model, summaries[kept], scale, predicted[kept], mix)
         usable[kept] = not objection
         centre = Spread.of(summaries[kept]).mean
         # A scan lies further from a centre that it had no part in.
@@ -95,9 +103,13 @@ def check_site(model: Model, cases: Sequence[Case], by_source: Reading, mix: Mix
                 name=name,
                 cases=len(every),
                 objection=objection,
+                commonest=int(predicted[kept].mode().values),
+                mostly_novel=mostly_novel,
                 commonest_share=predicted[kept].bincount().max().item() / len(kept),
                 drift_limit=round(distances.quantile(0.9).item() * 1.05, 4),
-                lone_drift_limit=round(distances.max().item() * 1.25, 4),
+                lone_drift_limit=round(
+                    distances.quantile(0.95 if mostly_novel else 1).item() * 1.25, 4
+                ),
             )
         )
     return SiteCheck(tuple(checks), torch.stack(centres), scale, usable)
@@ -106,20 +118,23 @@ def check_site(model: Model, cases: Sequence[Case], by_source: Reading, mix: Mix
 def mix_objection(classes: Sequence[str], predicted: Tensor, mix: Mix) -> str:
     """A model that has learnt the wrong thing tends to give one answer to everyone."""
     shares = (predicted.bincount(minlength=len(classes)) / len(predicted)).tolist()
-    stated = [share for share in mix if share is not None]
     chance = len(predicted) ** -0.5
     for name, share, expected in zip(classes, shares, mix or [None] * len(classes), strict=True):
         said = f'it calls {share:.0%} of the scans "{name}"'
         if expected is not None and abs(share - expected) > max(_MIX_TOLERANCE, chance):
             return f"{said}, where {expected:.0%} are expected"
+        if expected and expected * len(predicted) >= _FEWEST_EXPECTED and share < expected / 4:
+            return f"{said}, where {expected:.0%} are expected"
         if share >= DOMINANT_SHARE and expected is None:
             return f"{said}; if that is right for this site, say so with --expect"
-        if share >= DOMINANT_SHARE and stated and expected is not None and expected < 0.75:
+        if share >= DOMINANT_SHARE and expected is not None and expected < 0.75:
             return f"{said}, where {expected:.0%} are expected"
     return ""
 
 
-def _objection(model: Model, summaries: Tensor, scale: Tensor, predicted: Tensor, mix: Mix) -> str:
+def fit_objection(
+    model: Model, summaries: Tensor, scale: Tensor, predicted: Tensor, mix: Mix
+) -> str:
     reference, count = model.manifest.fit, len(predicted)
     if reference is None:
         return "the source had too few patients to say what its scans look like"
@@ -129,8 +144,10 @@ def _objection(model: Model, summaries: Tensor, scale: Tensor, predicted: Tensor
         return objection
     # Both signs below are about telling classes apart, so they need cases of more than one.
     minority = count - int(predicted.bincount().max())
-    if reference.discord and minority >= _FEWEST_IN_MINORITY:
-        sizes, values = zip(*((it.cases, it.value) for it in reference.discord), strict=True)
+    if minority >= _FEWEST_IN_MINORITY:
+        sizes, values = zip(
+            *([(it.cases, it.value) for it in reference.discord] or _USUAL_DISCORD), strict=True
+        )
         at_source = float(np.interp(np.log(min(count, MOST_COMPARED)), np.log(sizes), values))
         here = discord(summaries, scale, predicted)
         by_chance = 0.5 / minority**0.5

@@ -1,13 +1,14 @@
 """Answers beside labels that the model was not fitted to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from shared.console.messages import listing
 from shared.errors import Refusal
+from shared.imaging.copies import merge_copies
 from shared.intake import Labels, Scans, label, take_in
 from shared.metrics.arrays import Flags, Floats, Integers
 from shared.metrics.decisions import Wishes, decide_out_of_fold
@@ -107,6 +108,8 @@ def local_labels(
     answers = answer(
         home, model, [case for case in sheet.cases if case.id in sheet.labels], exact=exact
     )
+    merged = merge_copies([it.case for it in answers], [it.digest for it in answers])
+    answers = [replace(it, case=case) for it, case in zip(answers, merged, strict=True)]
     failed = [(it, sheet.labels[it.case.id]) for it in answers if it.status == "failed"]
     read = [it for it in answers if it.status != "failed"]
     if not read:

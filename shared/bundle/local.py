@@ -23,6 +23,10 @@ class LabelEstimate(Record):
     high: Share
     supports_use: bool
 
+    @property
+    def rules_out_use(self) -> bool:
+        return self.high < 0.6
+
 
 class ScannerCheck(Record):
     """The fit check of one scanner. Plain images, which name none, count as one."""
@@ -31,8 +35,10 @@ class ScannerCheck(Record):
     cases: Count
     objection: Annotated[str, Field(max_length=1000)] = ""
     """Why the model does not seem to fit, judged without labels."""
+    commonest: Count = 0
+    """The class that the source's model predicted most."""
     commonest_share: Share = 0
-    """Of the class that the source's model predicted most."""
+    mostly_novel: bool = False
     drift_limit: Positive = 1
     """How far a batch's typical scan may lie from this scanner's centre."""
     lone_drift_limit: Positive = 1
@@ -41,7 +47,7 @@ class ScannerCheck(Record):
     @property
     def cleared(self) -> bool:
         """Whether the adapted model may answer. Labels that settle it have the last word."""
-        if self.labels and (self.labels.supports_use or self.labels.high < 0.6):
+        if self.labels and (self.labels.supports_use or self.labels.rules_out_use):
             return self.labels.supports_use
         return not self.objection
 

@@ -106,13 +106,13 @@ def slice_scores(network: Network, rows: Tensor, hardware: Hardware) -> Tensor:
 def read(network: Network, cases: Iterable[Tensor], hardware: Hardware) -> Reading:
     """Take each case's rows, and keep nothing of them but the reading."""
     widths = network.classes, network.width, network.spec.summary_width
-    columns = [[torch.empty(0, width, dtype=torch.float16)] for width in widths]
+    kept_as = torch.float32, torch.float32, torch.float16
+    columns = [[torch.empty(0, width, dtype=it)] for width, it in zip(widths, kept_as, strict=True)]
     all_telling = []
     for batch in _batches(_as_outputs(network, cases, hardware), hardware):
         values = _read_slices(network, batch.rows, hardware)
         telling = telling_slices(network, values[0], batch.counts)
         all_telling += telling
-        kept_as = torch.float32, torch.float32, torch.float16
         for column, value, dtype in zip(columns, values, kept_as, strict=True):
             chosen = select(Batch(value, batch.counts), telling)
             column.append(case_means(chosen.rows, chosen.counts).to(dtype))

@@ -33,6 +33,14 @@ class Examples:
     truth: Tensor
     recipe: SourceRecipe
     hardware: Hardware
+    learnt_before: frozenset[str] = frozenset()
+    """The digests of the scans that an earlier run, from which this one starts, trained on."""
+
+    @property
+    def met_before(self) -> NDArray[np.bool_]:
+        """Whether that run knew each case's patient, who then cannot count as unseen."""
+        learnt = [digest in self.learnt_before for digest in self.rows.digests]
+        return np.isin(self.patients, self.patients[learnt])
 
     @property
     def views(self) -> list[View]:

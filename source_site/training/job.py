@@ -15,6 +15,7 @@ from shared.compute.encoding import Encoder, digests_of
 from shared.compute.hardware import Hardware
 from shared.compute.rows import collect
 from shared.console.messages import note
+from shared.imaging.copies import conflicting_copies, merge_copies
 from shared.intake import Labels, Scans, label, take_in
 from shared.names import BackboneName, Modality, RecipeName
 from shared.networks.catalogue import NetworkSpec
@@ -29,7 +30,6 @@ from source_site.training.classes import class_names, normal_class
 from source_site.training.fitting import Examples, views_of
 from source_site.training.ordinary import train_ordinarily
 from source_site.training.outcome import keep_run
-from source_site.training.patients import merge_copies
 from source_site.training.private.request import private_request, refuse_telling_classes
 from source_site.training.validation import Validation
 
@@ -92,7 +92,9 @@ def train(
         trunk.take(start, "backbone")
 
     digests = digests_of(cases)
-    cases = merge_copies(cases, digests)
+    conflicts = conflicting_copies(cases, digests, labelling.labels)
+    digests = [it for case, it in zip(cases, digests, strict=True) if case.id not in conflicts]
+    cases = merge_copies([case for case in cases if case.id not in conflicts], digests)
     examples_key = [
         (d, c.patient, labelling.labels[c.id]) for c, d in zip(cases, digests, strict=True)
     ]
@@ -109,13 +111,14 @@ def train(
         with collect(cases, results, home.folder("cache")) as rows:
             names = [labelling.labels[case.id] for case in rows.cases]
             classes = class_names(names)
-            spec = spec.model_copy(update={"normal_class": normal_class(classes, normal)})
+            studies = any(len(slices) > 1 for slices in rows.each())
+            spec = spec.model_copy(update={"normal_class": normal_class(classes, normal, studies)})
             truth = torch.tensor([classes.index(name) for name in names])
             manifest = Manifest(
                 network=spec, classes=classes, preprocessing=preprocessing, recipe=chosen.name
             )
             network = Network(spec, len(classes), seed, trunk.backbone).to(hardware.device)
-            examples = Examples(rows, truth, chosen, hardware)
+            examples = Examples(rows, truth, chosen, hardware, _learnt_from(ancestors))
             checkpoint, top = folder / "checkpoint.safetensors", start if earlier else None
             if request:
                 # Opacus takes seconds to import.
@@ -130,4 +133,9 @@ def train(
                 enter(home, [run, *ancestors], exported=False)
             checkpoint.unlink(missing_ok=True)
     failures = [f"{case}: {reason}" for case, reason in rows.failures.items()]
+    failures += [f"{case}: an identical scan has another label" for case in sorted(conflicts)]
     return Training(run, outcome.losses, outcome.validation, [*failures, *labelling.problems])
+
+
+def _learnt_from(runs: list[Run]) -> frozenset[str]:
+    return frozenset(case.digest for run in runs for case in run.record.cases if not case.held_out)

@@ -33,10 +33,7 @@ def keep_run(
     tensors: dict[str, NDArray[np.float32]] = outcome.network.tensors()
     if spread := outcome.aggregate:
         tensors |= {"aggregate.mean": spread.mean.numpy(), "aggregate.scale": spread.scale.numpy()}
-    met = [case for run in ancestors for case in run.record.cases if not case.held_out]
-    met_before = np.isin(rows.digests, [case.digest for case in met])
-    met_before = np.isin(examples.patients, examples.patients[met_before])
-    unseen = parts.held_out[~met_before[parts.held_out]]
+    unseen = parts.held_out[~examples.met_before[parts.held_out]]
     evidence = keep_evidence(folder, outcome.network, examples, parts.members, unseen)
     held_out = np.isin(np.arange(len(rows)), unseen).tolist()
     return finish_run(

@@ -105,6 +105,8 @@ def validate(
             scores[left_out] = scores_of(refit(indices[~left_out]), indices[left_out])
     else:
         indices, scores = parts.held_out, scores_of(network, parts.held_out)
+    unseen = ~examples.met_before[indices]
+    indices, scores = indices[unseen], scores[unseen]
     truth, patients = examples.truth[indices].numpy(), examples.patients[indices].tolist()
     calibration = None
     if len(set(patients)) >= FEWEST_POOLED_PATIENTS:

@@ -36,6 +36,7 @@ class LocalHead:
     """For `target_site.model.corrected`."""
     estimate: LabelEstimate
     by_scanner: dict[str, LabelEstimate]
+    bears_out_the_model: bool
 
 
 def fit_local_head(adapted: Adapted, cases: Sequence[Case], known: Mapping[int, int]) -> LocalHead:
@@ -70,7 +71,8 @@ def fit_local_head(adapted: Adapted, cases: Sequence[Case], known: Mapping[int, 
         return _estimate(truth[among], predicted[among], patients[among.numpy()])
 
     scanners = {name: estimate(among) for name, among in by_scanner(labelled).items()}
-    return LocalHead(head.contiguous(), estimate(torch.arange(len(truth))), scanners)
+    borne_out = bool(trust) and _balanced_accuracy(truth, log_p.argmax(dim=1)) >= _USEFUL
+    return LocalHead(head.contiguous(), estimate(torch.arange(len(truth))), scanners, borne_out)
 
 
 def _shared_axes(centred: Tensor) -> Tensor:
@@ -94,7 +96,8 @@ def _fit(
     of_model = _balanced_accuracy(truth, log_p.argmax(dim=1))
     trusted = of_model >= max(_USEFUL, _balanced_accuracy(truth, alone) - _LEEWAY_FOR_THE_MODEL)
     weights = _ridge(places, truth, log_p.shape[1])
-    if trusted:
+    # Labels alone would never predict a class that they lack.
+    if trusted or truth.bincount(minlength=log_p.shape[1]).min() < _FEWEST_OF_A_CLASS:
         # A class without labels is no less likely for that.
         present = truth.bincount(minlength=log_p.shape[1]) > 0
         centred = weights - weights[:, present].mean(dim=1, keepdim=True)

@@ -22,6 +22,7 @@ from shared.compute.views import View
 from shared.console.messages import listing, note
 from shared.errors import Refusal, WrongUsage
 from shared.imaging.cases import Case
+from shared.imaging.copies import merge_copies
 from shared.intake import Labels, Scans, label, take_in
 from shared.keys.private import signing_key
 from shared.metrics.arrays import Floats
@@ -30,7 +31,13 @@ from shared.storage.home import Home
 from target_site.adaptation.few_labels import LocalHead, fit_local_head
 from target_site.adaptation.method import Adapted, adapt_network
 from target_site.adaptation.shortlist import write_shortlist
-from target_site.checks import SeenLabels, remember_check, remember_labels
+from target_site.checks import (
+    DOUBTED,
+    SeenLabels,
+    doubted_scanners,
+    remember_check,
+    remember_labels,
+)
 from target_site.fit import Mix, expected_mix
 from target_site.model import Model, corrected
 from target_site.models import publish, receive, stored
@@ -92,6 +99,7 @@ def adapt(
         sheet = label(intake, labels, columns=columns, mapping=mapping, classes=manifest.classes)
         cases, known, problems = sheet.cases, sheet.labels, sheet.problems
     digests = digests_of(cases)
+    cases = merge_copies(cases, digests)
     job = [source.bundle.identity, digests, chosen.model_dump(), mix, seed, str(hardware)]
     job_id = hashlib.sha256(json.dumps(job).encode()).hexdigest()[:12]
     checkpoint = home.folder("checkpoints") / f"{job_id}.safetensors"
@@ -117,11 +125,13 @@ def adapt(
     if head:
         log_p = corrected(log_p, adapted.by_source.summaries, head.weights)
     changed = int((log_p.argmax(dim=1) != adapted.by_source.scores.argmax(dim=1)).sum())
-    findings = _findings(source, adapted, head, chosen, mix, changed)
+    doubted = _doubted(doubted_scanners(home, source.bundle.identity), adapted, head)
+    findings = _findings(source, adapted, head, chosen, mix, changed, doubted)
     bundle = publish(
         home, _manifest(source.bundle, findings), _tensors(source, adapted, head), None
     )
-    _remember(home, source.bundle, bundle, rows, list(truth))
+    remember_check(home, source.bundle.identity, bundle.identity, doubted)
+    _remember_labels(home, bundle, rows, list(truth))
     if out is not None:
         write_output(home, Path(out), bundle.content)
     for path in checkpoint.parent.glob(f"{job_id}.*"):
@@ -145,7 +155,21 @@ def _refuse_to_overwrite(out: Path | None, to_label: Path | None) -> None:
 def _source_bundle(home: Home, path: Path) -> Bundle:
     """An adapted model is adapted afresh from its source, so that errors never pile up."""
     bundle = receive(home, Path(path))
+    if (local := bundle.manifest.local) and (local.labels or local.confidence):
+        note(
+            "What that model learnt from local labels is not carried over. "
+            "Give --labels, or run `target-site calibrate` afterwards, to have it again."
+        )
     return stored(home, bundle.manifest.lineage.parent) if bundle.manifest.lineage else bundle
+
+
+def _doubted(before: set[str], adapted: Adapted, head: LocalHead | None) -> set[str]:
+    if head is None:
+        return before
+    if not head.bears_out_the_model:
+        return before | {scanner.name for scanner in adapted.check.scanners}
+    stopped = {name for name, it in head.by_scanner.items() if it.rules_out_use}
+    return (before | stopped) - {name for name, it in head.by_scanner.items() if it.supports_use}
 
 
 def _findings(
@@ -155,9 +179,13 @@ def _findings(
     recipe: TargetRecipe,
     mix: Mix,
     changed: int,
+    doubted: set[str],
 ) -> LocalFindings:
     estimates = head.by_scanner if head else {}
-    scanners = adapted.check.scanners
+    scanners = [
+        it.model_copy(update={"objection": it.objection or DOUBTED}) if it.name in doubted else it
+        for it in adapted.check.scanners
+    ]
     return LocalFindings(
         outcome=adapted.outcome,
         recipe=recipe.name,
@@ -196,8 +224,7 @@ def _tensors(
     return tensors
 
 
-def _remember(home: Home, source: Bundle, bundle: Bundle, rows: Rows, labelled: list[int]) -> None:
-    remember_check(home, source.identity, bundle.identity)
+def _remember_labels(home: Home, bundle: Bundle, rows: Rows, labelled: list[int]) -> None:
     if labelled:
         digests = tuple(rows.digests[index] for index in labelled)
         patients = tuple(sorted({rows.cases[index].patient for index in labelled}))

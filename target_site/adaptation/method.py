@@ -45,7 +45,7 @@ def adapt_network(
 ) -> Adapted:
     source, hardware = model.source, model.hardware
     by_source = read(source, rows.each(), hardware)
-    check = check_site(model, rows.cases, by_source, mix)
+    check = check_site(model, rows.cases, rows.digests, by_source, mix)
 
     def unchanged(outcome: Outcome) -> Adapted:
         log_p = model.source_log_probabilities(by_source)

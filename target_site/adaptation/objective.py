@@ -64,7 +64,11 @@ class Objective(nn.Module):
             {"weight": torch.tensor(weight / network.width**0.5), "bias": torch.zeros(4)}
         )
         self.register_buffer("pseudo_labels", torch.zeros(len(cases.indices), network.classes))
-        self._rotated = np.array([i for i in cases.indices if cases.rows.has(i, "rotated")], int)
+        # Cases are rotated before it is known which are usable, and any scan teaches rotation.
+        rotated = [i for i in range(len(cases.rows)) if cases.rows.has(i, "rotated")]
+        self._rotated = np.array(rotated, int)
+        if not rotated and not cases.rows.hold_pixels:
+            self._recipe = recipe.model_copy(update={"rotation": 0.0})
 
     @property
     def _network(self) -> Network:

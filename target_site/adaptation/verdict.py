@@ -33,8 +33,8 @@ def _fit(scanner: ScannerCheck, one_of_several: bool) -> str:
     where = "this site"
     if one_of_several:
         where = f"{scanner.name or 'the scans that name no scanner'} ({scanner.cases:,} cases)"
-    if scanner.labels and scanner.cleared == bool(scanner.objection):
-        finding = "fits" if scanner.cleared else "does not fit"
+    if scanner.labels and (scanner.objection or not scanner.cleared):
+        finding = "fits" if scanner.cleared else "is not shown to fit"
         return f"By local labels, the model {finding} {where}: {_estimate(scanner.labels)}."
     if scanner.objection:
         return f"The model does not seem to fit {where}: {scanner.objection}."

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from shared.demo.phantoms import write_slices
+from shared.errors import WrongUsage
 from source_site.training import train
 from source_site.training.classes import normal_class
 from tests.target_site.results.hospital import rows_of, write_rows
@@ -82,7 +83,11 @@ def test_an_unreadable_image_and_a_missing_label_are_listed_and_left_out(scans, 
 
 @pytest.mark.parametrize(
     ("label", "cause"),
-    [(lambda at: "covid", "at least two classes"), (lambda at: f"Name{at}x", "look like ids")],
+    [
+        (lambda at: "covid", "at least two classes"),
+        (lambda at: f"Name{at // 2}x", "look like ids"),
+        (lambda at: "ab"[at % 2] if at else "seen by someone", "Only one case"),
+    ],
 )
 def test_labels_that_make_no_classes_are_refused(scans, cli, label, cause):
     relabel(scans, lambda at, row: {"label": label(at)})
@@ -115,4 +120,23 @@ def test_nothing_is_pooled_over_fewer_than_ten_patients(scans):
     [(("covid", "Normal"), 1), (("covid", "non_covid"), 1), (("0", "1"), 0), (("a", "b"), None)],
 )
 def test_the_normal_class_is_known_by_its_name(classes, expected):
-    assert normal_class(classes, None) == expected
+    assert normal_class(classes, None, studies=False) == expected
+
+
+def test_studies_need_to_be_told_an_unrecognised_normal_class():
+    with pytest.raises(WrongUsage, match="--normal-class"):
+        normal_class(("covid", "sano"), None, studies=True)
+    assert normal_class(("covid", "sano"), "Sano", studies=True) == 1
+
+
+def test_identical_scans_with_different_labels_are_named_and_left_out(scans):
+    rows = rows_of(scans / "labels.csv")
+    other = next(row for row in rows if row["label"] != rows[0]["label"])
+    shutil.copy(scans / rows[0]["file"], scans / other["file"])
+    result = trained(scans)
+    assert len(result.run.record.cases) == 38
+    assert sum("identical" in line for line in result.left_out) == 2
+
+
+def test_patients_that_an_earlier_run_knew_do_not_validate_a_later_one(scans):
+    assert trained(scans, from_run=trained(scans).run.id).run.manifest.card.held_out is None

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import try_to_load_from_cache
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.sites import labels_of
@@ -18,7 +17,7 @@ from shared.imaging.loading import load_cases
 from shared.imaging.options import ReadOptions
 from shared.networks.catalogue import NetworkSpec
 from shared.networks.network import Network
-from shared.networks.pretrained import PUBLISHED, published_weights
+from shared.networks.pretrained import published_weights
 from shared.storage.home import Home
 
 pytestmark = pytest.mark.server
@@ -29,8 +28,6 @@ CLASSES = ["covid", "normal", "pneumonia"]
 
 @pytest.mark.parametrize(("name", "every"), [("resnet50", 1), ("dinov2-small", 3)])
 def test_fast_path_keeps_99_per_cent_of_each_class(reference_data, name, every):
-    if not isinstance(try_to_load_from_cache(PUBLISHED[name][0], "model.safetensors"), str):
-        pytest.skip("the published weights were never downloaded here")
     network = Network(NetworkSpec(backbone=name), 3).take(published_weights(name, None), "backbone")
     source, target = (reference_data / "sites/xray" / site for site in "ca")
     taught, cases = (find_cases(it, ReadOptions(modality="xray")).cases for it in (source, target))

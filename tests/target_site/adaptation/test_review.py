@@ -12,6 +12,7 @@ from shared.errors import WrongUsage
 from shared.intake import take_in
 from shared.storage.home import Home
 from target_site.adaptation import adapt
+from target_site.fit import mix_objection
 from target_site.prediction import predict
 from tests.target_site.results.hospital import rows_of, write_rows
 
@@ -125,3 +126,36 @@ def test_discord_runs_from_0_for_tidy_classes_to_1_for_chance():
     assert discord(summaries, scale, classes) == 0
     shuffled = classes[torch.randperm(400, generator=random)]
     assert discord(summaries, scale, shuffled) == pytest.approx(1, abs=0.1)
+
+
+def test_labels_at_chance_stop_every_model_of_that_source_until_other_labels_clear_it():
+    earlier, labels = Path("earlier.pt"), truth()
+    adapt(BUNDLE, out=earlier, steps=5)
+    by_lot = dict(
+        zip(labels, np.random.default_rng(0).permutation([*labels.values()]), strict=True)
+    )
+    adapt(BUNDLE, labels=by_lot, steps=5)
+    assert share_ok(ADAPTED) == share_ok(earlier) == share_ok(BUNDLE) == 0
+    adapt(BUNDLE, steps=5)
+    assert share_ok(ADAPTED) == 0
+    adapt(BUNDLE, labels=labels, steps=5)
+    assert share_ok(earlier) >= 0.9
+
+
+def test_a_model_fitted_to_labels_reports_a_folder_of_failures():
+    adapt(BUNDLE, labels=truth(), steps=5)
+    Path("broken").mkdir()
+    Path("broken/scan.png").write_bytes(b"\x89PNG\r\n\x1a\n cut off")
+    assert [it.status for it in answers(ADAPTED, Path("broken"))] == ["failed"]
+
+
+def test_a_check_on_a_few_scans_does_not_vouch_for_many():
+    cases, labels = cases_from("one"), truth()
+    normal = cases_from("one", "normal")
+    adapt(BUNDLE, normal[:12], expect={"covid": 0.01})
+    assert Counter(labels.values())["covid"] > 30
+    assert all(it.status == "review" for it in answers(ADAPTED, cases))
+
+
+def test_finding_none_of_the_expected_positives_is_a_misfit():
+    assert mix_objection(("covid", "normal"), torch.ones(1000, dtype=torch.long), (0.2, 0.8))
