@@ -6,22 +6,24 @@ import random
 import shutil
 import signal
 import statistics
-import subprocess
 import sys
 import time
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from benchmarks.speed_tables import survival_table
-from benchmarks.timing import Bench, command_line, parser_for, save
+from benchmarks.timing import PROGRAMS, Bench, parser_for, save
 from shared.demo.phantoms import write_slices
-from shared.imaging.isolation import worker_count
 
 _LATE = 0.7
+_PRELOADED = (
+    "source_site.training",
+    "source_site.export",
+    "target_site.adaptation",
+    "target_site.prediction",
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,6 @@ class Job:
 
 @dataclass(frozen=True)
 class Trial:
-    moment: float
-    """As a share of an unharmed run."""
     same: bool
     stray: int
     cpu_seconds_again: float
@@ -71,44 +71,67 @@ def copy_of(bench: Bench, name: str) -> Bench:
     return copy
 
 
-def trial(start: Bench, job: Job, expected: str | None, seconds: float, moment: float) -> Trial:
+def begin(bench: Bench, program: str, *arguments: object) -> int:
+    """Fork a command from this process, so that no kill is wasted on importing libraries."""
+    if child := os.fork():
+        return child
+    code = 1
+    try:
+        os.setsid()
+        os.chdir(bench.folder)
+        os.environ.update(bench.environment)
+        log = os.open("errors.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        for stream in (1, 2):
+            os.dup2(log, stream)
+        sys.argv = [program, *map(str, arguments)]
+        import_module(PROGRAMS[program]).main()
+    except SystemExit as stop:
+        code = int(stop.code or 0)
+    finally:
+        os._exit(code)
+
+
+def run(bench: Bench, *words: object) -> float:
+    """Return the processor seconds that it took."""
+    _, status, usage = os.wait4(begin(bench, *words), 0)
+    if status:
+        raise SystemExit(f"{words} failed:\n{(bench.folder / 'errors.txt').read_text()}")
+    return usage.ru_utime + usage.ru_stime
+
+
+def trial(start: Bench, job: Job, expected: str | None, delay: float) -> Trial:
     """A kill that comes too late does not count, and is tried again sooner."""
-    bench, quiet = copy_of(start, f"killed-{moment}"), subprocess.DEVNULL
-    process = bench.start(command_line(*job.words), stdout=quiet, stderr=quiet, process_group=0)
-    time.sleep(moment * seconds)
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
-    if process.wait() == 0:
-        shutil.rmtree(bench.folder)
-        return trial(start, job, expected, 0.8 * seconds, moment)
+    while True:
+        bench = copy_of(start, "killed")
+        child = begin(bench, *job.words)
+        time.sleep(delay)
+        os.kill(child, signal.SIGKILL)
+        if os.WIFSIGNALED(os.waitpid(child, 0)[1]):
+            break
+        delay *= 0.85
     never_half_written = product(bench, job) in (None, expected)
-    again = bench.run(*job.words)
-    bench.run(job.words[0], "log")
+    again = run(bench, *job.words)
+    run(bench, job.words[0], "log")
     same = never_half_written and product(bench, job) == expected
-    stray = len(list(bench.folder.rglob("*.part")))
-    shutil.rmtree(bench.folder)
-    return Trial(moment, same, stray, again.cpu_seconds)
+    return Trial(same, len(list(bench.folder.rglob("*.part"))), again)
 
 
-def survive(work: Path, kills: int, images: int, steps: int, at_once: int = 1) -> dict[str, dict]:
-    """The moments fall after start-up, when a command has begun to write."""
+def survive(work: Path, kills: int, images: int, steps: int) -> dict[str, dict]:
+    """One kill falls at random in each equal part of a command's time."""
     start, chance, results = Bench(work / "start").emptied(), random.Random(0), {}
     write_slices(Bench(work / "data").emptied().folder, images=images, seed=0)
     for name, job in jobs(work / "data", steps).items():
-        unharmed = copy_of(start, f"after-{name}")
-        whole = unharmed.run(*job.words)
-        seconds, expected = whole.seconds, product(unharmed, job)
-        idle = min(0.5, start.time([sys.executable, "-c", "import torch"]).seconds / seconds)
-        moments = [idle + (1 - idle) * (at + chance.random()) / kills for at in range(kills)]
-        with ThreadPoolExecutor(at_once) as pool:
-            trials = list(pool.map(partial(trial, start, job, expected, seconds), moments))
-        late = [it for it in trials if it.moment > _LATE] or trials
-        again = statistics.median(it.cpu_seconds_again for it in late)
+        unharmed, started = copy_of(start, f"after-{name}"), time.monotonic()
+        whole = run(unharmed, *job.words)
+        seconds, expected = time.monotonic() - started, product(unharmed, job)
+        delays = [seconds * (at + chance.random()) / kills for at in range(kills)]
+        trials = [trial(start, job, expected, delay) for delay in delays]
+        late = statistics.median(it.cpu_seconds_again for it in trials[int(_LATE * kills) :])
         results[name] = {
             "kills": kills,
             "same": sum(it.same for it in trials),
             "stray": sum(it.stray for it in trials),
-            "late_share": round(again / whole.cpu_seconds, 2),
+            "late_share": round(late / whole, 2),
         }
         print(name, results[name], file=sys.stderr, flush=True)
         start = unharmed
@@ -120,12 +143,12 @@ def survive(work: Path, kills: int, images: int, steps: int, at_once: int = 1) -
 def main() -> None:
     parser = parser_for(__doc__, "survival")
     parser.add_argument("--kills", type=int, default=13, help="of each command")
-    parser.add_argument("--images", type=int, default=100)
-    parser.add_argument("--steps", type=int, default=80)
+    parser.add_argument("--images", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=60)
     options = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = "1"
-    at_once = max(1, worker_count() * 3 // 4)
-    commands = survive(options.work, options.kills, options.images, options.steps, at_once)
+    for library in _PRELOADED:
+        import_module(library)
+    commands = survive(options.work, options.kills, options.images, options.steps)
     results = {"images": options.images, "steps": options.steps, "commands": commands}
     save(options.results / "survival.json", results)
     print(survival_table(results))

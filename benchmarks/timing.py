@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-_PROGRAMS = {
+PROGRAMS = {
     "source-site": "source_site.cli",
     "target-site": "target_site.cli",
     "bundle-audit": "shared.audit.cli",
@@ -103,7 +103,7 @@ class Bench:
 
 def command_line(program: str, *arguments: object) -> list[str]:
     """What the installed script does, so that a checkout that is not installed will do too."""
-    start = f"import sys; sys.argv[0] = {program!r}; from {_PROGRAMS[program]} import main; main()"
+    start = f"import sys; sys.argv[0] = {program!r}; from {PROGRAMS[program]} import main; main()"
     return [sys.executable, "-c", start, *map(str, arguments)]
 
 

@@ -1,14 +1,16 @@
 """Real processes, killed, starved of disk or run side by side. `benchmarks.survival` kills more."""
 
+import json
 import resource
 import subprocess
+import sys
 import time
 
 import pytest
 from safetensors.numpy import load
 
-from benchmarks.survival import copy_of, jobs, product, survive
-from benchmarks.timing import Bench, command_line
+from benchmarks.survival import copy_of, jobs, product
+from benchmarks.timing import HERE, Bench, command_line
 from shared.demo.phantoms import write_slices
 
 pytestmark = pytest.mark.server
@@ -30,10 +32,10 @@ def story(tmp_path_factory):
 
 
 def test_killed_commands_finish_with_the_same_result_and_leave_nothing_behind(tmp_path):
-    results = survive(tmp_path, kills=2, images=60, steps=60)
-    assert {name: (it["same"], it["stray"]) for name, it in results.items()} == dict.fromkeys(
-        ["train", "export", "adapt", "predict"], (2, 0)
-    )
+    line = [sys.executable, "-m", "benchmarks.survival", "--kills", "3", "--steps", "20"]
+    subprocess.run([*line, "--work", tmp_path, "--results", tmp_path], cwd=HERE.parent, check=True)
+    results = json.loads((tmp_path / "survival.json").read_text())["commands"]
+    assert [(it["same"], it["stray"]) for it in results.values()] == [(3, 0)] * 4
 
 
 def test_killed_training_carries_on_from_its_checkpoint(story):
