@@ -20,7 +20,10 @@ FEWEST_TO_CHECK = 10
 DOMINANT_SHARE = 0.9
 
 _MIX_TOLERANCE = 0.3
-_DISCORD_ALLOWANCE = 0.3
+_DISCORD_ALLOWANCE = 0.25
+_MENDABLE_DISCORD = 0.5
+"""Below this most look-alikes agree, and adapting mends the rest."""
+_HIGH_DISCORD = 0.4
 _LEAST_AGREEMENT = 0.75
 _FEWEST_IN_MINORITY = 5
 _MIXED_SHARE = 0.25
@@ -142,25 +145,26 @@ def fit_objection(
         return f"there are too few scans to check: {count}, of {FEWEST_TO_CHECK} needed"
     if objection := mix_objection(model.manifest.classes, predicted, mix):
         return objection
-    # Both signs below are about telling classes apart, so they need cases of more than one.
+    # The signs below are about telling classes apart, so they need cases of more than one.
     minority = count - int(predicted.bincount().max())
-    if minority >= _FEWEST_IN_MINORITY:
-        sizes, values = zip(
-            *([(it.cases, it.value) for it in reference.discord] or _USUAL_DISCORD), strict=True
+    if minority < _FEWEST_IN_MINORITY:
+        return ""
+    curve = [(it.cases, it.value) for it in reference.discord] or _USUAL_DISCORD
+    sizes, values = zip(*curve, strict=True)
+    at_source = float(np.interp(np.log(min(count, MOST_COMPARED)), np.log(sizes), values))
+    here, by_chance = discord(summaries, scale, predicted), 0.5 / minority**0.5
+    # A rare class has few look-alikes of its own.
+    rarity = max(0, 1 - minority / count / _MIXED_SHARE)
+    limit = at_source + (_DISCORD_ALLOWANCE + rarity / 2) * (1 - at_source) + by_chance
+    if here > max(limit, _MENDABLE_DISCORD):
+        return (
+            f"it gives look-alike scans different classes {here:.0%} as often as chance "
+            f"would, against {at_source:.0%} at the source"
         )
-        at_source = float(np.interp(np.log(min(count, MOST_COMPARED)), np.log(sizes), values))
-        here = discord(summaries, scale, predicted)
-        by_chance = 0.5 / minority**0.5
-        # A rare class has few look-alikes of its own.
-        rarity = max(0, 1 - minority / count / _MIXED_SHARE)
-        if here > at_source + (_DISCORD_ALLOWANCE + rarity / 2) * (1 - at_source) + by_chance:
-            return (
-                f"it gives look-alike scans different classes {here:.0%} as often as chance "
-                f"would, against {at_source:.0%} at the source"
-            )
-    if reference.agreement and minority >= _MIXED_SHARE * max(count, 100):
+    # A source that was itself inconsistent sets a limit that almost anything would pass.
+    if reference.agreement and here > _HIGH_DISCORD and minority >= _MIXED_SHARE * max(count, 100):
         halves = agreement(model.source, summaries)
-        if halves is not None and halves < _LEAST_AGREEMENT * reference.agreement:
+        if halves is not None and halves < min(_LEAST_AGREEMENT * reference.agreement, 0.5):
             return (
                 f"two halves of its evidence hardly agree: their correlation is {halves:.2f}, "
                 f"against {reference.agreement:.2f} at the source"

@@ -41,7 +41,7 @@ DEFAULT = TargetRecipe(
     rotated_cases=64,
     rotation_warm_up=0.1,
     guarded=True,
-    schedule=Schedule(rate=3e-4, backbone_rate=1e-5, decay="linear", steps=300),
+    schedule=Schedule(rate=4e-3, backbone_rate=1e-5, decay="linear", steps=300),
 )
 PAPER = TargetRecipe(
     name="paper",

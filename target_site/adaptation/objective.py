@@ -83,6 +83,9 @@ class Objective(nn.Module):
         )
         self._network.head.requires_grad_(False)
         if recipe.guarded:
+            # A step then moves the calibrated scores as far, whatever the temperature.
+            rate = schedule.rate * min(1, self._temperature) ** 2
+            schedule = schedule.model_copy(update={"rate": rate})
             schedule = schedule.for_inputs(self._network.spec.summary_width)
         if recipe.rotation:
             optimise(

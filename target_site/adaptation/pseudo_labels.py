@@ -10,14 +10,14 @@ FEWEST_TO_OUTVOTE = 25
 """A class with fewer cases has no neighbourhood of its own, so the source's word on it stands."""
 
 _TYPICAL_MARGIN = 4
-_ROUNDS = 3
-_SPREADING = 0.9
+_ROUNDS = 4
+_SPREADING = 0.8
 _SPREADING_STEPS = 25
-_SOURCE_SHARE = 0.45
-_SURE = 0.95
+_SOURCE_SHARE = 0.4
+_SURE = 0.99
 _RIDGE = 5e-3
 _RIDGE_SHARPNESS = 8
-_MOST_SHRINKING = 2.5
+_MOST_SHRINKING = 3.5
 
 
 def by_centroids(features: Tensor, probabilities: Tensor) -> Tensor:
