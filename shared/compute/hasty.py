@@ -1,4 +1,4 @@
-"""Encode in 8-bit integers, and again exactly wherever their error could change the class."""
+"""Encode in 8-bit integers, and again in float32 wherever their error could change the class."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,11 +29,15 @@ def encode_hastily(
     digests: Sequence[str],
 ) -> Iterator[Encoded | Failure]:
     """Like `Encoder.encode`, for a model that answers with its best score and no threshold."""
-    exact = Encoder(network.backbone, preprocessing, hardware, cache)
+    usual = Encoder(network.backbone, preprocessing, hardware, cache)
     if not has_rough_form(network.backbone, hardware):
-        yield from exact.encode(cases, digests)
+        yield from usual.encode(cases, digests)
         return
-    rough = exact.in_integers().encode(cases, digests)
+    rough = usual.in_integers().encode(cases, digests)
+    # Even bfloat16 would turn some of the closest calls.
+    exact = Encoder(
+        network.backbone, preprocessing, Hardware(hardware.device, torch.float32), cache
+    )
     for start in range(0, len(cases), _CASES_AT_ONCE):
         results = {at: next(rough) for at in range(start, min(len(cases), start + _CASES_AT_ONCE))}
         rows = {at: it.views["plain"] for at, it in results.items() if isinstance(it, Encoded)}

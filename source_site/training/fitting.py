@@ -74,7 +74,8 @@ def standardise(network: Network, examples: Examples, members: Indices) -> None:
         return
     sample = members[:: -(-len(members) // _MOST_CASES_FOR_SPREAD)]
     truth = examples.truth[sample]
-    slices, weights = [], []
+    slices: list[Tensor] = []
+    weights: list[float] = []
     for view in examples.views:
         for rows, label in zip(examples.rows.each(sample, view), truth, strict=True):
             few = rows[:: -(-len(rows) // 8)]

@@ -26,8 +26,21 @@ XRAY = Preprocessing(modality="xray")
 CLASSES = ["covid", "normal", "pneumonia"]
 
 
-@pytest.mark.parametrize(("name", "every"), [("resnet50", 1), ("dinov2-small", 3)])
-def test_fast_path_keeps_99_per_cent_of_each_class(reference_data, name, every):
+def test_integers_keep_99_per_cent_of_each_class(reference_data):
+    fast, exact = both_ways(reference_data, "resnet50", every=1)
+    for index in range(len(CLASSES)):
+        assert (fast.argmax(dim=1)[exact.argmax(dim=1) == index] == index).float().mean() >= 0.99
+    assert (fast - exact).abs().mean() < 0.02
+
+
+def test_default_network_in_half_precision_gives_nearly_the_same_probabilities(reference_data):
+    fast, exact = both_ways(reference_data, "dinov2-small", every=3)
+    assert (fast - exact).abs().mean() < 0.02
+    assert (fast - exact).abs().max() < 0.1
+
+
+def both_ways(reference_data, name, every):
+    """Probabilities by the fast path and in plain float32, at a site that the model never saw."""
     network = Network(NetworkSpec(backbone=name), 3).take(published_weights(name, None), "backbone")
     source, target = (reference_data / "sites/xray" / site for site in "ca")
     taught, cases = (find_cases(it, ReadOptions(modality="xray")).cases for it in (source, target))
@@ -47,9 +60,7 @@ def test_fast_path_keeps_99_per_cent_of_each_class(reference_data, name, every):
     plain = torch.nn.Sequential(network.backbone, network.neck, network.head)
     with torch.no_grad():
         exact = torch.cat([plain(torch.tensor(it.images)) for it in load_cases(cases, XRAY)])
-    for index in range(len(CLASSES)):
-        assert (fast.argmax(dim=1)[exact.argmax(dim=1) == index] == index).float().mean() >= 0.99
-    assert (fast.softmax(dim=1) - exact.softmax(dim=1)).abs().mean() < 0.02
+    return fast.softmax(dim=1), exact.softmax(dim=1)
 
 
 def teach(network, outputs, labels):
