@@ -73,8 +73,7 @@ class Workbench:
             with open_cache(self.home, 20) as store:
                 encoder = Encoder(model.network.backbone, preprocessing, self.hardware, store)
                 digests = digests_of(cases)
-                # Twice what `adapt` takes, so that a site drawn from this one has some too.
-                turned = set(sorted(digests)[: 2 * TARGET_DEFAULT.rotated_cases])
+                turned = set(sorted(digests)[: TARGET_DEFAULT.rotated_cases])
                 encoded = encoder.encode(
                     cases, digests, lambda it: ["plain", "rotated"] if it in turned else ["plain"]
                 )

@@ -51,7 +51,8 @@ def principal_axes(centred: Tensor) -> Tensor:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         _, sizes, axes = torch.svd_lowrank(centred, q=min(_COMPONENTS, *centred.shape), niter=3)
-    return axes * len(centred) ** 0.5 / sizes.norm().clamp(min=1e-6)
+    scaled: Tensor = axes * len(centred) ** 0.5 / sizes.norm().clamp(min=1e-6)
+    return scaled
 
 
 def embed(summaries: Tensor, scale: Tensor) -> Tensor:

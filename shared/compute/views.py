@@ -21,7 +21,8 @@ Grey = NDArray[np.uint8]
 def show(images: Grey, view: View, digest: str) -> Grey:
     """The scan's content seeds the view, so every run can share it through the cache."""
     if view == "rotated":
-        return np.rot90(images[len(images) // 2][None], quarter_turns(digest), axes=(1, 2))
+        middle = len(images) // 2
+        return np.rot90(images[middle : middle + 1], quarter_turns(digest), axes=(1, 2))
     if view == "other-scanner":
         return _as_another_scanner(images, np.random.default_rng(int(digest[:16], 16)))
     return images

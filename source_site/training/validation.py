@@ -11,7 +11,7 @@ from shared.bundle.card import HeldOutResults
 from shared.bundle.fit import FEWEST_POOLED_PATIENTS, Calibration, Discord, FitReference
 from shared.compute.inference import read
 from shared.compute.likeness import MOST_COMPARED, Spread, agreement, discord
-from shared.metrics.arrays import Floats, Integers
+from shared.metrics.arrays import Flags, Floats, Integers
 from shared.metrics.calibration import fit_temperature
 from shared.metrics.folds import patient_folds
 from shared.metrics.scores import score
@@ -67,11 +67,12 @@ def split(examples: Examples, seed: int) -> Split:
     truth = examples.truth.numpy()
     parts = patient_folds(examples.patients, truth, _PARTS, seed)
 
-    def spare(part: int, among: np.ndarray) -> np.ndarray:
+    def spare(part: int, among: Flags) -> Flags:
         """A class's only patients are never spared."""
-        spared = among & (parts == part)
+        spared: Flags = among & (parts == part)
         lost = np.setdiff1d(truth[spared], truth[among & ~spared])
-        return spared & ~np.isin(examples.patients, examples.patients[np.isin(truth, lost)])
+        spared &= ~np.isin(examples.patients, examples.patients[np.isin(truth, lost)])
+        return spared
 
     held_out = spare(1, np.ones(len(truth), bool))
     if (
@@ -102,11 +103,13 @@ def validate(
         )
         for fold in np.unique(parts.folds):
             left_out = parts.folds == fold
-            scores[left_out] = scores_of(refit(indices[~left_out]), indices[left_out])
+            scores[torch.from_numpy(left_out)] = scores_of(
+                refit(indices[~left_out]), indices[left_out]
+            )
     else:
         indices, scores = parts.held_out, scores_of(network, parts.held_out)
     unseen = ~examples.met_before[indices]
-    indices, scores = indices[unseen], scores[unseen]
+    indices, scores = indices[unseen], scores[torch.from_numpy(unseen)]
     truth, patients = examples.truth[indices].numpy(), examples.patients[indices].tolist()
     calibration = None
     if len(set(patients)) >= FEWEST_POOLED_PATIENTS:
