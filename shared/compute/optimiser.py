@@ -59,14 +59,7 @@ class Optimiser:
             kept: list[Any] = [list(it) for it in zip(*map(self._memory.get, moved), strict=True)]
             rates = {"lr": group["lr"] * rate_factor, "weight_decay": group["weight_decay"]}
             if self._adam:
-                tensors: tuple[Any, Any, Any, Any, Any, Any] = (
-                    moved,
-                    gradients,
-                    kept[0],
-                    kept[1],
-                    [],
-                    kept[2],
-                )
-                adam(*tensors, fused=moved[0].is_cuda, amsgrad=False, **rates, **_ADAM)
+                options: dict[str, Any] = rates | _ADAM | {"fused": moved[0].is_cuda}
+                adam(moved, gradients, kept[0], kept[1], [], kept[2], amsgrad=False, **options)
             else:
                 sgd(moved, gradients, kept[0], **rates, **_NESTEROV)

@@ -31,7 +31,7 @@ class Dinov2(Backbone):
             if number in DINOV2_TAPS:
                 taps.append(tokens[:, 1:])
         normalised = functional.layer_norm(torch.stack(taps, dim=2).float(), [WIDTH])
-        return normalised.flatten(2).unflatten(1, (_GRID, _GRID)).permute(0, 3, 1, 2)
+        return normalised.reshape(len(images), _GRID, _GRID, -1).permute(0, 3, 1, 2)
 
     def pool(self, maps: Tensor) -> Tensor:
         """Block by block: the strongest response anywhere, then the mean over the chest."""
