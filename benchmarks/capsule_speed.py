@@ -26,6 +26,7 @@ from shared.storage.files import write_file
 from source_site.recipes import COVID_CAPS
 
 BATCH = COVID_CAPS.schedule.batch_size
+CLOCKS = {"wall": time.perf_counter, "processor": time.process_time}
 
 Jobs = dict[str, Callable[[], object]]
 
@@ -63,7 +64,7 @@ def our_jobs(network: Network, pixels: torch.Tensor, truth: torch.Tensor, device
     return {"training": train, "prediction": lambda: read(network, pixels[:, None], hardware)}
 
 
-def images_a_second(version: str, device: str, rounds: int) -> dict[str, float]:
+def images_a_second(version: str, device: str, rounds: int, clock: str) -> dict[str, float]:
     network = Network(NetworkSpec(backbone="covid-caps", neck="capsules"), 2)
     pixels = torch.randint(256, (BATCH, INPUT_SIZE, INPUT_SIZE), dtype=torch.uint8)
     jobs = {"plain": plain_jobs, "ours": our_jobs}[version]
@@ -71,9 +72,9 @@ def images_a_second(version: str, device: str, rounds: int) -> dict[str, float]:
     for name, job in jobs(network, pixels, torch.arange(BATCH) % 2, device).items():
         seconds = []
         for _ in range(1 + rounds):
-            start = time.perf_counter()
+            start = CLOCKS[clock]()
             job()
-            seconds.append(time.perf_counter() - start)
+            seconds.append(CLOCKS[clock]() - start)
         speeds[name] = round(BATCH / statistics.median(seconds[1:]), 2)
     return speeds
 
@@ -82,11 +83,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--clock", choices=CLOCKS, default="wall", help="processor: if it is busy")
     parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results")
     parser.add_argument("--only", choices=["plain", "ours"], help="print one version's speeds")
     options = parser.parse_args()
     if options.only:
-        print(json.dumps(images_a_second(options.only, options.device, options.rounds)))
+        print(
+            json.dumps(images_a_second(options.only, options.device, options.rounds, options.clock))
+        )
         return
 
     # Each has a process of its own, since the product also tunes the memory allocator.
@@ -95,6 +99,8 @@ def main() -> None:
     results = {
         "device": str(Hardware.choose(options.device)),
         "threads": torch.get_num_threads(),
+        "clock": options.clock,
+        "rounds": options.rounds,
         "torch": torch.__version__,
         "images_a_second": {"plain": plain, "ours": ours},
     }

@@ -84,7 +84,7 @@ def draw_roc(cells: list[Cell], path: Path) -> None:
             curve = roc_curve(positive, np.array(test["log_odds"]))
             axes.plot(*curve, line, color=colour, label=published.TITLES[run["model"]])
         axes.set_title(f"{site}: {positive.sum()} COVID, {(~positive).sum()} others", size=10)
-        axes.set(xlabel="1 - specificity", aspect="equal")
+        axes.set_xlabel("1 - specificity")
     panels[0].set_ylabel("Sensitivity")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -80,10 +80,10 @@ def accuracies(cells: list[Cell], methods: Sequence[str], tasks: Sequence[Task])
             beside = zip(texts, (*paper, np.mean(paper)), strict=True)
             texts = [f"{ours} ({theirs:.1f})" for ours, theirs in beside]
         balanced = results_of(cells, method, tasks, balanced_accuracy).mean()
-        seeds = f"{len(means)}: {means.min():.1f}–{means.max():.1f}"
+        seeds = f"{len(means)}: {means.min():.1f}–{means.max():.1f}" if len(means) > 1 else "1"
         rows.append([published.TITLES[method], *texts, f"{balanced:.1f}", seeds])
     header = ["Method", *map(str, tasks), "Mean", "Balanced", "Seeds: range of the mean"]
-    return table(header, rows) if rows else ""
+    return table(header, rows)
 
 
 def for_each_budget(cells: list[Cell], render: Callable[[list[Cell]], str]) -> str:

@@ -59,6 +59,9 @@ class Reader(ExitStack):
             cases = [it for it in take_in(home, folder, modality=modality).cases if it.id in labels]
             preprocessing = Preprocessing(modality=modality)
             encoder = Encoder(self._backbone, preprocessing, self._hardware, cache)
+            # One missing view would have a case's cached views encoded again too.
+            for view in self._views[1:]:
+                list(encoder.encode(cases, None, lambda _, view=view: [view]))
             results = encoder.encode(cases, None, lambda _: self._views)
             rows = self.enter_context(collect(cases, results, home.folder("cache")))
         classes = sorted(set(labels.values()))

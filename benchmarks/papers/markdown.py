@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]]) if lines[1:] else ""
 
 
 def filled(page: str, parts: Mapping[str, str]) -> str:

@@ -12,6 +12,7 @@ from benchmarks.sites import CT_TASKS, SIX_TASKS
 from shared.storage.files import write_file
 
 PAGE = BENCHMARKS.parent / "docs" / "experiments.md"
+ROC = "images/covid-caps-roc.png"
 
 
 def tables(results: Path) -> dict[str, str]:
@@ -33,6 +34,7 @@ def tables(results: Path) -> dict[str, str]:
         "whole": cp3net.whole(load(results, "whole")),
         "covid-caps": runs and capsules.headline(runs),
         "covid-caps-runs": runs and capsules.every_run(runs),
+        "roc": runs and f"![ROC curves for COVID against the rest, at each site]({ROC})",
         "false-positives": runs and capsules.false_positives(runs),
     }
 
@@ -45,7 +47,7 @@ def main() -> None:
     parts, page = tables(options.results), options.page
     write_file(page, filled(page.read_text(encoding="utf-8"), parts), public=True)
     if runs := load(options.results, "covid_caps"):
-        capsules.draw_roc(runs, page.parent / "images" / "covid-caps-roc.png")
+        capsules.draw_roc(runs, page.parent / ROC)
     print("\n\n".join(filter(None, parts.values())))
 
 
