@@ -10,11 +10,11 @@ FEWEST_TO_OUTVOTE = 25
 """A class with fewer cases has no neighbourhood of its own, so the source's word on it stands."""
 
 _TYPICAL_MARGIN = 4
-_ROUNDS = 4
-_SPREADING = 0.8
+_ROUNDS = 6
+_SPREADING = 0.85
 _SPREADING_STEPS = 25
-_SOURCE_SHARE = 0.4
-_SURE = 0.99
+_SOURCE_SHARE = 0.3
+_SURE = 0.95
 _RIDGE = 5e-3
 _RIDGE_SHARPNESS = 8
 _MOST_SHRINKING = 3.5
