@@ -103,7 +103,7 @@ def label(
             for case, name in labels.items()
         ]
         return settle("The labels given", intake.cases, claims, to_class, classes)
-    if labels is None and not intake.inventory.entries:
+    if labels is None and intake.cases and not intake.inventory.entries:
         raise WrongUsage("Cases made from arrays need labels={case id: label}.")
     sheet = Path(labels) if labels else own_sheet(intake.folder)
     if sheet is None:
