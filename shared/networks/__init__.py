@@ -2,5 +2,5 @@
 
 import os
 
-# Read when timm first imports the Hugging Face client.
+# Read when the Hugging Face client is first imported.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
