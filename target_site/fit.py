@@ -23,7 +23,7 @@ _MIX_TOLERANCE = 0.3
 _DISCORD_ALLOWANCE = 0.25
 _MENDABLE_DISCORD = 0.5
 """Below this most look-alikes agree, and adapting mends the rest."""
-_HIGH_DISCORD = 0.4
+_HIGH_DISCORD = 0.45
 _LEAST_AGREEMENT = 0.75
 _FEWEST_IN_MINORITY = 5
 _MIXED_SHARE = 0.25
