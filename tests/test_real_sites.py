@@ -17,8 +17,8 @@ def test_an_xray_model_helps_a_like_site_and_declines_what_it_does_not_know(
     reference_data, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    a, b, adult = (reference_data / "sites" / "xray" / name for name in ("a", "b", "adult"))
-    source.train(labelled_copy(a, Path("a"), scans_of(a)[::2]), modality="xray")
+    c, b, adult = (reference_data / "sites" / "xray" / name for name in ("c", "b", "adult"))
+    source.train(labelled_copy(c, Path("c"), scans_of(c)[::2]), modality="xray")
     sent = source.export()
     target.trust(sent.key_path, sent.bundle.signer)
 
