@@ -124,13 +124,13 @@ def mix_objection(classes: Sequence[str], predicted: Tensor, mix: Mix) -> str:
     chance = len(predicted) ** -0.5
     for name, share, expected in zip(classes, shares, mix or [None] * len(classes), strict=True):
         said = f'it calls {share:.0%} of the scans "{name}"'
-        if expected is not None and abs(share - expected) > max(_MIX_TOLERANCE, chance):
-            return f"{said}, where {expected:.0%} are expected"
-        if expected and expected * len(predicted) >= _FEWEST_EXPECTED and share < expected / 4:
-            return f"{said}, where {expected:.0%} are expected"
-        if share >= DOMINANT_SHARE and expected is None:
-            return f"{said}; if that is right for this site, say so with --expect"
-        if share >= DOMINANT_SHARE and expected is not None and expected < 0.75:
+        if expected is None:
+            if share >= DOMINANT_SHARE:
+                return f"{said}; if that is right for this site, say so with --expect"
+            continue
+        far_off = abs(share - expected) > max(_MIX_TOLERANCE, chance)
+        hardly_found = expected * len(predicted) >= _FEWEST_EXPECTED and share < expected / 4
+        if far_off or hardly_found or (share >= DOMINANT_SHARE and expected < 0.75):
             return f"{said}, where {expected:.0%} are expected"
     return ""
 

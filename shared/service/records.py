@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from shared.schema import Record
-from shared.storage.files import write_file
-from shared.storage.records import Kind, load_record
+from shared.storage.records import Kind, load_record, save_record
 
 
 def find_record(path: Path, kind: type[Kind]) -> Kind | None:
@@ -14,7 +13,7 @@ def find_record(path: Path, kind: type[Kind]) -> Kind | None:
 
 def share_record(path: Path, record: Record) -> None:
     """For another account or another site to read."""
-    write_file(path, record.model_dump_json(indent=2) + "\n", public=True)
+    save_record(path, record, public=True)
 
 
 def now() -> datetime:

@@ -26,8 +26,8 @@ def load_record(path: Path, kind: type[Kind]) -> Kind:
         ) from None
 
 
-def save_record(path: Path, record: Record) -> None:
-    write_file(path, record.model_dump_json(indent=2) + "\n")
+def save_record(path: Path, record: Record, *, public: bool = False) -> None:
+    write_file(path, record.model_dump_json(indent=2) + "\n", public=public)
 
 
 def now() -> str:
