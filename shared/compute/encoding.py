@@ -23,9 +23,10 @@ from shared.imaging.cases import Case, Failure, Pixels
 from shared.imaging.isolation import in_order
 from shared.imaging.loading import DECODER_VERSION, content_digest, load_cases
 from shared.networks.backbone import Backbone
-from shared.networks.integers import INTEGERS_VERSION
+from shared.networks.integers import INTEGERS_VERSION, patterns
 
 _MOST_SHOWING_THREADS = 4
+_PROBES = 16
 _VANISHED = Failure("a file vanished or could not be read. Put it back and run again")
 _CHANGED = Failure("a file changed while it was being read. Run again")
 
@@ -109,6 +110,17 @@ class Encoder:
                 else:
                     yield next(fresh)
                     advance(1)
+
+    def probe(self) -> Tensor:
+        """The backbone's outputs for generated patterns, by which two encoders can be compared."""
+        name = f"patterns {INTEGERS_VERSION}"
+        if known := self._recall(name, ["plain"]):
+            return known.views["plain"]
+        assert self._frozen
+        images = patterns(_PROBES, seed=1)
+        outputs = self._frozen(images)
+        self._keep(name, Pixels(images.numpy(), ()), {"plain": outputs})
+        return outputs
 
     def _fresh(
         self, cases: list[Case], digests: list[str], views: Callable[[str], Sequence[View]]

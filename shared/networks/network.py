@@ -1,12 +1,13 @@
 """A whole network, and its passage to and from a bundle's tensors."""
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from shared.names import BackboneName
 from shared.networks.backbone import Backbone
@@ -45,7 +46,9 @@ class Network(nn.Module):
 
     @classmethod
     def of(cls, spec: NetworkSpec, classes: int, tensors: Arrays) -> Self:
-        return cls(spec, classes).take(tensors)
+        with _WithoutRandomWeights():
+            network = cls(spec, classes)
+        return network.take(tensors)
 
     @property
     def device(self) -> torch.device:
@@ -71,6 +74,15 @@ class Network(nn.Module):
     def with_new_top(self, seed: int = 0) -> Self:
         """Another network above the very same backbone."""
         return type(self)(self.spec, self.classes, seed, self.backbone).to(self.device)
+
+
+class _WithoutRandomWeights(TorchFunctionMode):
+    """Drawing weights that are about to be replaced takes longer than loading them."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return None if func is nn.init.kaiming_uniform_ else func(*args, **kwargs or {})
 
 
 def new_backbone(name: BackboneName) -> Backbone:
