@@ -15,6 +15,7 @@ from torch import Tensor
 
 from shared.bundle.manifest import Preprocessing
 from shared.compute.cache import Cache
+from shared.compute.forecast import Forecast, images_in
 from shared.compute.frozen import Frozen
 from shared.compute.hardware import Hardware
 from shared.compute.views import VIEWS_VERSION, View, show
@@ -90,6 +91,7 @@ class Encoder:
         views: Callable[[str], Sequence[View]] = lambda digest: ["plain"],
         *,
         quietly: bool = False,
+        forecast: Forecast | None = None,
     ) -> Iterator[Encoded | Failure]:
         """Yield a result for each case, in order. `views` chooses by a case's digest."""
         digests = digests or digests_of(cases)
@@ -98,6 +100,8 @@ class Encoder:
             for digest in digests
         ]
         missing = [index for index, present in enumerate(cached) if not present]
+        if forecast:
+            forecast.announce(sum(images_in(cases[i]) * len(views(digests[i])) for i in missing))
         fresh = self._fresh([cases[i] for i in missing], [digests[i] for i in missing], views)
         bar = nullcontext(lambda _: None) if quietly else progress("Reading scans", len(missing))
         with bar as advance:

@@ -12,6 +12,7 @@ import torch
 from shared.bundle.manifest import Manifest, Preprocessing
 from shared.compute.cache import open_cache
 from shared.compute.encoding import Encoder, digests_of
+from shared.compute.forecast import TRAINED_PASS, Forecast, passes_to_train
 from shared.compute.hardware import Hardware
 from shared.compute.rows import collect
 from shared.console.messages import note
@@ -107,7 +108,9 @@ def train(
     with home.locked(f"run-{run_id}"), open_cache(home, intake.settings.cache_gigabytes) as cache:
         folder = begin_run(home, run_id)
         encoder = Encoder(trunk.backbone if chosen.frozen else None, preprocessing, hardware, cache)
-        results = encoder.encode(cases, digests, lambda _: views_of(chosen))
+        passes = None if chosen.frozen else passes_to_train(cases, schedule, TRAINED_PASS)
+        forecast = Forecast(chosen.backbone, hardware, passes)
+        results = encoder.encode(cases, digests, lambda _: views_of(chosen), forecast=forecast)
         with collect(cases, results, home.folder("cache")) as rows:
             names = [labelling.labels[case.id] for case in rows.cases]
             classes = class_names(names)

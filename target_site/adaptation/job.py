@@ -16,6 +16,7 @@ from shared.bundle.signed import Bundle
 from shared.bundle.store import write_output
 from shared.compute.cache import open_cache
 from shared.compute.encoding import Encoder, digests_of
+from shared.compute.forecast import TRAINED_PASS, Forecast, passes_to_train
 from shared.compute.hardware import Hardware
 from shared.compute.rows import Rows, collect
 from shared.compute.views import View
@@ -110,7 +111,12 @@ def adapt(
         encoder = Encoder(backbone, manifest.preprocessing, hardware, cache)
         rotated = set(sorted(digests)[: chosen.rotated_cases] if frozen and chosen.rotation else [])
         both: list[View] = ["plain", "rotated"]
-        results = encoder.encode(cases, digests, lambda it: both if it in rotated else both[:1])
+        results = encoder.encode(
+            cases,
+            digests,
+            lambda it: both if it in rotated else both[:1],
+            forecast=_forecast(source, cases, chosen),
+        )
         with collect(cases, results, home.folder("cache")) as rows:
             failures = [f"{case}: {reason}" for case, reason in rows.failures.items()]
             if not rows:
@@ -143,6 +149,13 @@ def adapt(
     return Adaptation(
         bundle, findings, rows.cases, before, after, adapted.losses, failures + problems
     )
+
+
+def _forecast(source: Model, cases: list[Case], recipe: TargetRecipe) -> Forecast:
+    turned = TRAINED_PASS + recipe.rotation_warm_up if recipe.rotation else 0
+    each_case = TRAINED_PASS + turned + (recipe.labeller == "centroids")
+    passes = None if recipe.frozen else passes_to_train(cases, recipe.schedule, each_case)
+    return Forecast(source.manifest.network.backbone, source.hardware, passes)
 
 
 def _refuse_to_overwrite(out: Path | None, to_label: Path | None) -> None:
