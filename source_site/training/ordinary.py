@@ -67,11 +67,7 @@ def train_ordinarily(
             network.get_parameter(name).data.copy_(tensor)
         set_map(network, weights)
 
-    def trained_on(members: Indices) -> Network:
-        (fold,) = np.setdiff1d(folds, parts.folds[members])
-        return without_fold[fold]
-
-    validation = validate(network, examples, parts, trained_on)
+    validation = validate(network, examples, parts, without_fold)
     reference, aggregate = fit_reference(network, examples, parts, validation) or (None, None)
     if blur and reference and aggregate:
         reference, aggregate = blur.aggregates(reference, aggregate)

@@ -1,6 +1,6 @@
 """Scores on patients that the scoring model never saw, and all that is derived from them."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,22 +90,19 @@ def split(examples: Examples, seed: int) -> Split:
 
 
 def validate(
-    network: Network, examples: Examples, parts: Split, refit: Callable[[Indices], Network]
+    network: Network, examples: Examples, parts: Split, without_fold: Mapping[int, Network]
 ) -> Validation:
+    """By each fold's model if there are any, and otherwise on the held-out patients."""
+
     def scores_of(model: Network, indices: Indices) -> Tensor:
         return read(model, examples.rows.each(indices), examples.hardware).scores
 
-    crossed = can_cross_validate(examples) and len(set(parts.folds)) > 1
-    if crossed:
-        indices, scores = (
-            np.arange(len(examples.rows)),
-            torch.empty(len(examples.rows), network.classes),
-        )
-        for fold in np.unique(parts.folds):
+    if without_fold:
+        indices = np.arange(len(examples.rows))
+        scores = torch.empty(len(indices), network.classes)
+        for fold, model in without_fold.items():
             left_out = parts.folds == fold
-            scores[torch.from_numpy(left_out)] = scores_of(
-                refit(indices[~left_out]), indices[left_out]
-            )
+            scores[torch.from_numpy(left_out)] = scores_of(model, indices[left_out])
     else:
         indices, scores = parts.held_out, scores_of(network, parts.held_out)
     unseen = ~examples.met_before[indices]
@@ -117,7 +114,7 @@ def validate(
         calibration = Calibration(temperature=round(temperature, 3))
         scores = scores / calibration.temperature
     log_probabilities = scores.log_softmax(dim=1).double().numpy()
-    return Validation(indices, truth, patients, log_probabilities, calibration, crossed)
+    return Validation(indices, truth, patients, log_probabilities, calibration, bool(without_fold))
 
 
 def fit_reference(
