@@ -51,7 +51,7 @@ def read_patient_rows(path: Path, options: SheetOptions) -> list[Row]:
 def _read(
     path: Path, needed: str, roles: Collection[str], options: SheetOptions, named: dict[str, str]
 ) -> list[Row]:
-    preferred = {str(role): header for role, header in options.columns.items()} | named
+    preferred = {str(role): header for role, header in options.columns.items() if header} | named
     taken = {header_key(header) for header in preferred.values()}
     names = {role: [n for n in USUAL_NAMES[role] if header_key(n) not in taken] for role in roles}
     for role in preferred.keys() & names.keys():

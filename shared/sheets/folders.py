@@ -1,7 +1,8 @@
 """Labels from the names of folders, such as `covid/` and `normal/`."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from shared.errors import Refusal
@@ -9,6 +10,8 @@ from shared.imaging.cases import Inventory
 from shared.sheets.classes import label_key
 
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_MOST_CLASS_FOLDERS = 20
+_ID_OR_DATE = re.compile(r"\d{3}")
 
 
 def folder_labels(
@@ -45,12 +48,22 @@ def folder_labels(
     if not members or members.keys() <= _SPLITS:
         raise Refusal(f"{folder} has no labels. {way_out}")
     # Class names leave the hospital in the bundle, so a patient's folder must never become one.
-    if 2 * sum(len(each) == 1 for each in members.values()) > len(members):
+    if doubt := _why_no_classes(members):
         raise Refusal(
-            f"{folder} has no labels: most of its folders hold one patient, so they are not "
-            f"taken for classes. {way_out}"
+            f"{folder} has no labels: {doubt}, so they are not taken for classes. {way_out}"
         )
     return pairs
+
+
+def _why_no_classes(members: Mapping[str, set[str]]) -> str:
+    if 2 * sum(len(patients) == 1 for patients in members.values()) > len(members):
+        return "most of its folders hold one patient"
+    # Plain images name no patient, so one patient's slices count as many.
+    if len(members) > _MOST_CLASS_FOLDERS:
+        return f"its {len(members):,} folders are over the limit of {_MOST_CLASS_FOLDERS}"
+    if 2 * sum(bool(_ID_OR_DATE.search(name)) for name in members) > len(members):
+        return "most of its folders are named like ids or dates"
+    return ""
 
 
 def _is_wrapper(names: set[str], expected: Collection[str]) -> bool:

@@ -1,6 +1,7 @@
 """Finds a sheet's header under any title, and gives each row's cells by what they mean."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,7 +32,8 @@ class Row:
 
 def header_key(header: str) -> str:
     """The same for `Patient ID`, `patient_id` and `PatientID (required)`."""
-    return re.sub(r"[\W_]+", "", re.sub(r"(?<=.)\([^()]*\)\W*$", "", header).casefold())
+    name = re.sub(r"(?<=.)\([^()]*\)\W*$", "", unicodedata.normalize("NFKC", header))
+    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def read_table(

@@ -1,3 +1,5 @@
+from string import ascii_uppercase
+
 import pytest
 
 from shared.errors import Refusal
@@ -126,6 +128,8 @@ def test_class_folders_label_their_scans(labelled, above):
         (["1.png", "2.png"], "has no labels"),
         (["covid/1.png", "covid/2.png"], "single class"),
         (["Doe Jane/1.png", "Roe Ann/1.png", "Poe Al/1.png", "Poe Al/2.png"], "one patient"),
+        ([f"Doe {name}/{at}.png" for name in ascii_uppercase for at in (1, 2)], "26 folders"),
+        ([f"MRN {name}/{at}.png" for name in (4711, 4712) for at in (1, 2)], "like ids"),
     ],
 )
 def test_folders_that_are_not_classes_are_refused(labelled, images, cause):

@@ -47,6 +47,16 @@ def test_columns_can_be_named_on_the_command_line_or_in_the_settings(labelled):
     assert labelled(CLEAN.replace("file", "case"), settings=settings).labels == EXPECTED
 
 
+def test_named_column_is_found_however_its_accents_are_stored(labelled):
+    sheet = CLEAN.replace("label", "Diagno\u0301stico")
+    assert labelled(sheet, columns=["label=Diagnóstico"]).labels == EXPECTED
+
+
+def test_empty_column_setting_leaves_the_usual_headers(labelled):
+    sheet = CLEAN.replace("label", "diagnosis")
+    assert labelled(sheet, settings={"columns": {"label": ""}}).labels == EXPECTED
+
+
 @pytest.mark.parametrize(
     ("sheet", "columns", "cause"),
     [
