@@ -64,6 +64,8 @@ def take_in(
     if not isinstance(data, Path | str | None):
         return Intake(home, Path(), _given(data), settings)
     folder = data_folder(settings, Path(data) if data else None)
+    if folder.is_file():
+        raise Refusal(f"{folder} is a file. Name the folder that holds the scans with --data.")
     if not folder.is_dir():
         raise Refusal(
             f"There is no folder {folder}. Name the folder of scans with --data, "
@@ -77,7 +79,8 @@ def take_in(
         raise Refusal(_why_empty(home, folder, inventory, reading.modality))
     skipped = [it for it in inventory.entries if it.status == "skipped" and not it.case]
     if not allow_empty and (scans := [it for it in skipped if not _is_no_scan(it.file)]):
-        note(f"Skipped {len(scans):,} files, as {scans[0].file}: `{home.command} scan` says why.")
+        others = f" and {len(scans) - 1:,} more" if len(scans) > 1 else ""
+        note(f"Skipped {scans[0].file}{others}: `{home.command} scan` says why.")
     return _with_own_patients(Intake(home, folder, inventory, settings))
 
 

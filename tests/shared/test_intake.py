@@ -71,5 +71,7 @@ def test_missing_empty_or_other_modality_folder_is_refused(home, tmp_path):
     with pytest.raises(Refusal, match="is empty"):
         take_in(home, tmp_path)
     write_site(tmp_path, scanner="a", studies=1, seed=0, slices=6, size=64)
+    with pytest.raises(Refusal, match="is a file"):
+        take_in(home, tmp_path / "labels.csv")
     with pytest.raises(Refusal, match="no usable X-ray scans"):
         take_in(home, tmp_path, modality="xray")
