@@ -26,6 +26,8 @@ class Details:
     age: float | None = None
     size: tuple[int, int] | None = None
     """Width and height, as stored."""
+    oriented: bool = False
+    """Whether the files say which side is the patient's left."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +58,6 @@ class Inventory:
 
     cases: list[Case]
     entries: list[FileEntry]
-    other_modality: int = 0
-    """How many files were skipped only for being of the other modality."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,9 +38,8 @@ def decode_original(
     """One image at its full size, and its frame within its file."""
     if volume := _volume(files, source, preprocessing):
         return volumes.lung_window(volume.read(at), preprocessing), volume.frames[at]
-    return _picture(files, source, preprocessing, None), source.planes[
-        0
-    ].frame if source.planes else 0
+    frame = source.planes[0].frame if source.planes else 0
+    return _picture(files, source, preprocessing, None), frame
 
 
 def _volume(

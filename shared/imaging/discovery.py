@@ -15,7 +15,7 @@ from shared.imaging.sources import Source
 from shared.imaging.walking import Finding, Listed, sniff, walk
 from shared.schema import Modality
 
-_HEADER_VERSION = 2
+_HEADER_VERSION = 3
 """Raised whenever a header would be read or judged differently."""
 _BATCH = 32
 
@@ -43,16 +43,14 @@ def find_cases(data: Path, options: ReadOptions, index_folder: Path | None = Non
         entries.append(FileEntry(name, "failed" if failure else "used", name, failure))
 
     frames.sort(key=lambda each: each.file)
-    damaged = [each.file for each in frames if each.frame.problem and not each.frame.series.rows]
+    # A report or a DICOMDIR has no rows either, and no modality.
+    damaged = [file for file, frame in frames if frame.series.modality and not frame.series.rows]
     damaged += sorted(entry.file for entry in entries if entry.status == "failed")
     for study in read_studies(root, frames, damaged, options):
         cases += [study.case] if study.case else []
         entries += study.entries
-    mismatches = {wrong_modality("ct", "xray"), wrong_modality("xray", "ct")}
     return Inventory(
-        sorted(cases, key=lambda case: case.id),
-        sorted(entries, key=lambda entry: entry.file),
-        other_modality=sum(entry.reason in mismatches for entry in entries),
+        sorted(cases, key=lambda case: case.id), sorted(entries, key=lambda entry: entry.file)
     )
 
 
@@ -60,7 +58,8 @@ def _file_case(root: Path, name: str, finding: Finding, options: ReadOptions) ->
     kind, size = finding.get("kind", "image"), finding.get("size")
     source = Source(kind, hu_offset=options.hu_offset, failure=finding.get("failure", ""))
     modality = "ct" if kind == "nifti" else options.modality
-    return Case(name, name, (root / name,), modality, Details(size=size and tuple(size)), source)
+    details = Details(size=size and tuple(size), oriented=finding.get("oriented", False))
+    return Case(name, name, (root / name,), modality, details, source)
 
 
 def _findings(data: Path, root: Path, index: Index) -> Iterator[tuple[str, Finding]]:

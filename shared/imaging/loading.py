@@ -84,10 +84,10 @@ def _load(case: Case, preprocessing: Preprocessing) -> Pixels:
 def _in_worker(case: Case, preprocessing: Preprocessing, at: int | None) -> tuple[Any, Grey]:
     paths = [str(path.absolute()) for path in case.files]
     arguments = [paths, case.source.to_json(), preprocessing.model_dump_json(), at]
-    reply, payload = ask("pixels", arguments, len(case.source.planes)) or (
-        {"failure": CRASHED},
-        b"",
-    )
+    answer = ask("pixels", arguments, len(case.source.planes))
+    if answer is None:
+        raise Unreadable(CRASHED)
+    reply, payload = answer
     if "failure" in reply:
         raise Unreadable(reply["failure"])
     return reply, np.frombuffer(payload, np.uint8).reshape(reply["shape"])

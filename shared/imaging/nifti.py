@@ -11,6 +11,7 @@ from nibabel import orientations
 
 from shared.imaging.hounsfield import rescale
 from shared.imaging.limits import Unreadable, check_size, check_unpacked
+from shared.imaging.sources import UNORIENTED
 from shared.imaging.volumes import Volume
 
 _HEAD_FIRST = orientations.axcodes2ornt("IPL")
@@ -19,11 +20,11 @@ _NIFTI2_LENGTHS = ((540).to_bytes(4, "little"), (540).to_bytes(4, "big"))
 _MOST_TRAILING_BYTES = 1 << 20
 
 
-def read_size(path: Path) -> tuple[int, int]:
+def read_details(path: Path) -> dict[str, object]:
     with _open(path) as file:
         header = _read_header(file)
     _, rows, columns = _upright_shape(header)
-    return columns, rows
+    return {"size": (columns, rows), "oriented": _is_oriented(header)}
 
 
 def read_volume(path: Path, hu_offset: int | None) -> Volume:
@@ -43,13 +44,12 @@ def read_volume(path: Path, hu_offset: int | None) -> Volume:
     step = float(np.linalg.norm(header.get_best_affine()[:3, axis]))
     step *= _MILLIMETRES.get(header.get_xyzt_units()[0], 1)
     frames = range(len(stored))[:: int(turn[axis, 1])]
-    oriented = header["sform_code"] or header["qform_code"]
     return Volume(
         lambda at: rescale(stored[at], slope, intercept),
         [-at * step for at in range(len(stored))],
         [f"slice {frame + 1}" for frame in frames],
         frames,
-        concern="" if oriented else "the file does not say which way the patient lies",
+        concern="" if _is_oriented(header) else UNORIENTED,
     )
 
 
@@ -70,6 +70,10 @@ def _read_header(file: IO[bytes] | gzip.GzipFile) -> Any:
     check_size(rows, columns, slices, header.get_data_dtype().itemsize)
     check_unpacked(header.get_data_offset())
     return header
+
+
+def _is_oriented(header: Any) -> bool:
+    return bool(header["sform_code"] or header["qform_code"])
 
 
 def _shape(header: Any) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from shared.imaging.cases import Case, Pixels
 from shared.storage.files import replacing
 
 _LONGEST_NAME = 200
+_SLICE_PREVIEW = re.compile(r"\d{3,} (image|slice) ")
 
 
 def write_previews(folder: Path, case: Case, pixels: Pixels) -> None:
@@ -16,6 +17,10 @@ def write_previews(folder: Path, case: Case, pixels: Pixels) -> None:
     # A UID is text from a file's header, and must not steer the path.
     parts = [_safe(case.id)] if case.source.kind == "dicom" else PurePosixPath(case.id).parts
     base = folder.joinpath(*parts)
+    # Those of a series that was chosen before would pass for this one's.
+    for earlier in base.glob("*.png"):
+        if _SLICE_PREVIEW.match(earlier.name):
+            earlier.unlink()
     for at, (image, name) in enumerate(zip(pixels.images, pixels.slice_names, strict=True), 1):
         path = base.with_name(f"{base.name}.png")
         if len(pixels.images) > 1:

@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+UNORIENTED = "the file does not say which way the patient lies"
+
 
 class Turn(NamedTuple):
     """The steps, in this order, that stand a stored image upright."""

@@ -75,9 +75,9 @@ def _attempt(job: str, arguments: list[Any]) -> Reply:
 
 def _header(kind: str, path: str) -> Reply:
     if kind == "nifti":
-        from shared.imaging.nifti import read_size
+        from shared.imaging.nifti import read_details
 
-        return {"size": read_size(Path(path))}, b""
+        return read_details(Path(path)), b""
     from shared.imaging.dicom.header import read_frames
 
     return {"frames": read_frames(Path(path))}, b""

@@ -39,7 +39,7 @@ class HeatMaps:
         return f"{finding}. Colour: what spoke for {self.class_name} (p={probability:.2f})"
 
     def panel(self, position: int, size: int) -> Image.Image:
-        stated = self.answer.case.source.kind in ("dicom", "nifti")
+        stated = self.answer.case.details.oriented
         grey, heat = self.greys[position], self.heat[position]
         return side_by_side(grey, heat, size=size, axial=self.axial, sides_known=stated)
 

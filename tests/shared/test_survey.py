@@ -67,6 +67,15 @@ def test_previews_are_the_network_input_and_private(data, tmp_path):
     assert (tmp_path / "out/ramp.png.png").stat().st_mode & 0o777 == 0o600
 
 
+def test_previews_of_a_series_chosen_earlier_are_removed(data, tmp_path):
+    survey.scan("source", data, previews=tmp_path / "out")
+    (tmp_path / "out" / STUDY / "mine.png").touch()
+    save(data, ct_series(first=101))
+    survey.scan("source", data, previews=tmp_path / "out")
+    expected = {f"{at:03} image {101 + at}.png" for at in range(1, 20)}
+    assert {file.name for file in (tmp_path / "out" / STUDY).iterdir()} == {*expected, "mine.png"}
+
+
 @pytest.mark.filterwarnings("ignore:Invalid value")
 def test_a_uid_cannot_steer_a_preview_out_of_its_folder(tmp_path):
     save(tmp_path / "data", [radiograph(StudyInstanceUID="../escaped")])

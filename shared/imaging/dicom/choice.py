@@ -73,6 +73,7 @@ def _ct_merit(stack: Pass) -> tuple[float, ...]:
     return (
         not any(problem_of(each.frame) for each in stack),
         not gaps([position(each) for each in stack]),
+        series.oriented,
         not series.derived,
         not first.lossy,
         bool(_LUNG_KERNEL.search(f"{series.kernel} {series.description}")),

@@ -21,11 +21,11 @@ def place_slice(
     return abs(normal[2]) >= _LEAST_AXIAL_COSINE, turn, position
 
 
-def turn_radiograph(orientation: str) -> Turn:
-    """Take Patient Orientation: the directions along a row and down a column."""
+def turn_radiograph(orientation: str) -> Turn | None:
+    """Take Patient Orientation: the directions along a row and down a column, if it has them."""
     match [part[:1] for part in orientation.upper().split("\\")]:
         case ["L" | "R" as along, "F" | "H" as down]:
             return Turn(False, down == "H", along == "R")
         case ["F" | "H" as along, "L" | "R" as down]:
             return Turn(True, along == "H", down == "R")
-    return Turn()
+    return None

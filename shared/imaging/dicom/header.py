@@ -21,7 +21,7 @@ from shared.imaging.dicom.geometry import place_slice, turn_radiograph
 from shared.imaging.dicom.records import Frame, Series
 from shared.imaging.dicom.suitability import CHEST, Traits, frontal_view, judge
 from shared.imaging.limits import Unreadable, check_size
-from shared.imaging.sources import Layout, Plane
+from shared.imaging.sources import Layout, Plane, Turn
 
 _KEYWORDS = """
     AccessionNumber AcquisitionNumber AnatomicRegionSequence BitsAllocated BitsStored
@@ -119,7 +119,8 @@ def _frame(
     intercept = number(scale, "RescaleIntercept") or 0.0
     series = _series(opened, view, axial, rescaled=intercept <= -1000)
     if series.modality == "xray":
-        turn = turn_radiograph(text(dataset, "PatientOrientation"))
+        stated = turn_radiograph(text(dataset, "PatientOrientation"))
+        series, turn = series._replace(oriented=stated is not None), stated or Turn()
     content = view.within("FrameContentSequence")
     keywords = ("AcquisitionNumber", "TemporalPositionIdentifier")
     if content is not dataset:
@@ -182,6 +183,7 @@ def _series(opened: Opened, view: _View, axial: bool | None, *, rescaled: bool) 
         view=frontal_view(traits.view),
         chest=bool(CHEST.search(f"{traits.body_part} {traits.description}")),
         derived=traits.image_type.startswith("DERIVED"),
+        oriented=axial is not None,
         **verdict._asdict(),
     )
 

@@ -33,9 +33,8 @@ def separate(frames: list[Located]) -> list[Pass]:
 
 def is_ordered(frames: Pass) -> bool:
     """Whether positions, or else instance numbers, put the frames in one order."""
-    return _has_positions(frames) or len({_as_acquired(each)[1:3] for each in frames}) == len(
-        frames
-    )
+    numbers = {(frame.number, frame.plane.frame) for _, frame in frames}
+    return _has_positions(frames) or len(numbers) == len(frames)
 
 
 def _as_acquired(each: Located) -> tuple[bool, float, int, str]:

@@ -28,6 +28,7 @@ class Series(NamedTuple):
     chest: bool
     """Whether the header names the chest, rather than being silent."""
     derived: bool
+    oriented: bool
     unusable: str
     """Why it is no scan of a kind that is read."""
     unsuited: str

@@ -138,6 +138,7 @@ def _case(root: Path, identity: str, chosen: Pass, failure: str) -> Case:
         sex=series.sex,
         age=series.age,
         size=(series.columns, series.rows),
+        oriented=series.oriented,
     )
     files = tuple(root / file for file in places)
     return Case(identity, series.patient_id or identity, files, series.modality, details, source)

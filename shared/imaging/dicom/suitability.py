@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pydicom import uid
 
+from shared.imaging.sources import UNORIENTED
 from shared.schema import Modality
 
 CHEST = re.compile(r"CHEST|TH?[OÓ]RA[XCK]|LUNG|PULM|POUMON|POLMON|BRONCH|KLATKA|胸|ГРУД|흉부")
@@ -119,7 +120,7 @@ def _judge_ct(traits: Traits) -> Verdict:
         return Verdict("ct", "a coronal, sagittal or oblique reformat, not axial")
     if match := _PROJECTION.search(traits.image_type):
         return Verdict("ct", unsuited=f"a computed view ({match[0]}), not plain slices")
-    return Verdict("ct")
+    return Verdict("ct", concern="" if placed else UNORIENTED)
 
 
 def _judge_xray(traits: Traits) -> Verdict:
@@ -139,6 +140,9 @@ def _judge_xray(traits: Traits) -> Verdict:
 
 def _holds_chest(traits: Traits, modality: Modality) -> bool:
     part = traits.body_part
+    if "SPINE" in part:
+        # "Thoracic spine" names the thorax, but the picture is framed and exposed for bone.
+        return "CHEST" in part
     if modality == "ct" and "ABD" in part:
         # A scan of chest and abdomen is often coded as the abdomen alone.
         part = f"{part} {traits.description} {traits.study_description}"

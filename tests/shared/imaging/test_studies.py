@@ -32,7 +32,7 @@ def test_details_come_from_the_header(tmp_path):
     case = chosen(tmp_path)
     assert (case.id, case.patient, case.modality) == (STUDY, "007", "ct")
     assert case.details == Details(
-        "0042", "007", date(2020, 3, 1), "2 Tórax", "Acme / CT2", "axial", "F", 1.5, (64, 64)
+        "0042", "007", date(2020, 3, 1), "2 Tórax", "Acme / CT2", "axial", "F", 1.5, (64, 64), True
     )
 
 
@@ -71,6 +71,7 @@ def test_two_patients_under_one_study_uid_fail(tmp_path):
         ({"ImageOrientationPatient": [1, 0, 0, 0, 0, -1]}, "reformat"),
         ({"ImageType": ["DERIVED", "SECONDARY", "MIP"]}, "computed view"),
         ({"BodyPartExamined": "ABDOMEN"}, "ABDOMEN"),
+        ({"BodyPartExamined": "THORACIC SPINE"}, "SPINE"),
         ({"Manufacturer": "cp3net"}, "written by cp3net"),
     ],
 )
@@ -88,6 +89,7 @@ def test_what_is_no_axial_chest_series_is_skipped_even_alone(tmp_path, tags, wor
         ({"volume": chest(40)}, {"BodyPartExamined": "CHEST"}),
         ({"volume": chest(40), "top": -200}, {}),
         ({"SeriesDescription": "Expiration"}, {}),
+        ({"ImageOrientationPatient": None}, {}),
         ({"ConvolutionKernel": "B30f"}, {"ConvolutionKernel": "B70f"}),
         ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL"]}, {}),
         ({"volume": chest(50), "step": 2}, {}),
@@ -167,7 +169,19 @@ def test_a_view_only_described_as_lateral_is_for_review(tmp_path):
     assert "not frontal" in load(tmp_path).concern
 
 
-def test_the_other_modality_is_skipped_and_counted(tmp_path):
+def test_the_other_modality_is_skipped(tmp_path):
     save(tmp_path, [*ct_series(), radiograph(StudyInstanceUID="1.2.4")])
-    found = inventory(tmp_path, modality="xray")
-    assert ([case.id for case in found.cases], found.other_modality) == (["1.2.4"], 20)
+    assert chosen(tmp_path, modality="xray").id == "1.2.4"
+    assert fates(tmp_path, modality="xray")["000.dcm"][1] == "a CT, where X-rays are wanted"
+
+
+def test_a_ct_that_states_no_orientation_is_for_review(tmp_path):
+    save(tmp_path, ct_series(ImageOrientationPatient=None))
+    assert "which way the patient lies" in load(tmp_path).concern
+
+
+def test_a_report_beside_a_series_with_a_gap_is_not_taken_for_a_lost_slice(tmp_path):
+    report = radiograph(SOPClassUID=uid.XRayRadiationDoseSRStorage, Modality="SR")
+    del report.PixelData, report.Rows, report.Columns
+    save(tmp_path, [*ct_series(), report])[9].unlink()
+    assert "slices are missing" in load(tmp_path).concern

@@ -11,14 +11,17 @@ from shared.demo.phantoms import plan_site
 from shared.imaging.arrays import case_from_array
 from shared.networks.catalogue import NetworkSpec
 from shared.networks.network import Network
+from shared.report.heatmaps import side_by_side
 from shared.storage.home import Home
+from target_site.answers import Answer
 from target_site.explanation import explain
-from target_site.explanation.pictures import heat_maps
+from target_site.explanation.pictures import HeatMaps, heat_maps
 from target_site.explanation.saliency import Saliency
 from target_site.model import Model
 from target_site.models import publish
 from target_site.prediction import predict
 from tests.bundles import tiny_manifest
+from tests.scans import chest, inventory, radiograph, save, save_nifti
 from tests.target_site.results.hospital import rows_of
 
 
@@ -80,6 +83,17 @@ def test_a_study_is_shown_by_its_telling_slice_with_the_plain_scan_on_the_left(d
     shown = np.asarray(left.convert("L").resize((96, 96))).ravel()
     likeness = [np.corrcoef(shown, it.pixel_array.ravel())[0, 1] for it in phantom.datasets()]
     assert phantom.masks()[1][np.argmax(likeness)].any()
+
+
+def test_sides_are_marked_as_known_only_where_the_file_states_them(tmp_path):
+    save(tmp_path / "stated", [radiograph(PatientOrientation=["L", "F"])])
+    save(tmp_path / "silent", [radiograph()])
+    save_nifti(tmp_path / "volume.nii", chest())
+    grey, heat = np.zeros((64, 64), np.uint8), np.zeros((1, 4, 4))
+    for name, known in (("stated", True), ("silent", False), ("volume.nii", True)):
+        (case,) = inventory(tmp_path / name).cases
+        panel = HeatMaps(Answer(case), "covid", [grey], heat, axial=False).panel(0, 64)
+        assert panel == side_by_side(grey, heat[0], size=64, axial=False, sides_known=known)
 
 
 def test_odd_names_get_pictures_of_their_own_and_a_failed_case_gets_none(hospital):
