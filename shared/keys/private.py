@@ -1,5 +1,6 @@
 """The site's signing key: made on first use, kept in its folder, under a passphrase if wanted."""
 
+from functools import cache
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -26,7 +27,7 @@ def own_key(home: Home) -> Key:
 def signing_key(home: Home) -> PrivateKey:
     """Unlock the signing key. Long jobs call this first, so as not to fail at their end."""
     key = own_key(home)
-    return _unlock(home, key, passphrases.ask(home) if is_protected(home, key) else None)
+    return _unlock_once(home, key) if is_protected(home, key) else _unlock(home, key, None)
 
 
 def is_protected(home: Home, key: Key) -> bool:
@@ -92,6 +93,11 @@ def _store(home: Home, key: Key, private: PrivateKey, passphrase: str | None) ->
     write_file(_file(home, key), pem)
 
 
+@cache
+def _unlock_once(home: Home, key: Key) -> PrivateKey:
+    return _unlock(home, key, passphrases.ask(home))
+
+
 def _unlock(home: Home, key: Key, passphrase: str | None) -> PrivateKey:
     path = _file(home, key)
     try:
@@ -103,8 +109,8 @@ def _unlock(home: Home, key: Key, passphrase: str | None) -> PrivateKey:
         return private
     cause = "The passphrase does not open" if passphrase else "There is no usable key in"
     raise Refusal(
-        f"{cause} {path}. If it is lost, run `{home.command} keys revoke {key.fingerprint[:12]}`; "
-        "a new key is then made on first use."
+        f"{cause} {path}. If it is lost for good, delete that file and run "
+        f"`{home.command} keys rotate`. What the old key signed stays valid."
     )
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -138,6 +139,23 @@ def test_a_protected_key_signs_only_with_its_passphrase(cli, source, signer, typ
     assert cli("source-site", "keys", "protect", "--remove").returncode == 0
     monkeypatch.delenv("SOURCE_SITE_PASSPHRASE")
     assert write_bundle(source, Path("again.pt")).signer == signer
+
+
+def test_a_long_job_is_asked_for_the_passphrase_only_at_its_start(source, monkeypatch):
+    key, answers = private.protect(source, "correct horse"), ["correct horse"]
+    monkeypatch.setattr("shared.keys.passphrases.ask", lambda _: answers.pop())
+    private.signing_key(source)
+    assert write_bundle(source, Path("bundle.pt")).signer == key.fingerprint
+
+
+def test_the_way_out_of_a_lost_passphrase_keeps_earlier_models(cli, source, signer, monkeypatch):
+    private.protect(source, "forgotten")
+    monkeypatch.setenv("SOURCE_SITE_PASSPHRASE", "a new one")
+    advice = cli("source-site", "keys", "rotate").stderr
+    Path(re.search(r"open (\S+)\. ", advice)[1]).unlink()
+    assert cli(*re.search("`(.*?)`", advice)[1].split()).returncode == 0
+    assert open_trusted(source, Path("bundle.pt")).signer == signer
+    assert private.own_key(source).fingerprint != signer
 
 
 def test_the_key_that_follows_a_protected_one_is_protected(cli, source, monkeypatch):
