@@ -15,6 +15,7 @@ from shared.bundle.signed import Bundle
 from shared.console.messages import note
 from shared.console.quoting import quoted
 from shared.errors import WrongUsage
+from shared.keys.private import signing_key
 from shared.storage import ledger
 from shared.storage.home import Home
 from shared.storage.settings import load_settings
@@ -55,7 +56,9 @@ def export(
     finished = finished_run(home, run)
     manifest = _with_statements(finished.manifest, load_settings(home).card, given)
     tensors, runs = finished.tensors(), lineage(home, finished.id)
-    leakage, spent = cleared_leakage(home, finished, allow_leak), spending(home, runs)
+    # First, so that a wrong passphrase is neither accounted nor logged as an export.
+    signing_key(home)
+    leakage, spent = cleared_leakage(home, runs, allow_leak), spending(home, runs)
     if spent is None:
         manifest = manifest.model_copy(update={"privacy": Privacy(leakage=leakage)})
 

@@ -38,12 +38,16 @@ def measure_leakage(home: Home, run: Run) -> Leakage:
     return leakage
 
 
-def cleared_leakage(home: Home, run: Run, allow_leak: bool) -> Leakage:
-    """Refuse a clear leak, unless it is allowed.
+def cleared_leakage(home: Home, runs: list[Run], allow_leak: bool) -> Leakage:
+    """Refuse a clear leak in a run or in those that it started from, unless it is allowed.
 
     A guarantee worth having takes the test's place: to stop or not would itself tell of patients.
     """
-    leakage = measure_leakage(home, run)
+    run, *ancestors = runs
+    # A run's own test knows nothing of the patients that its ancestors left in its weights.
+    tested = [run, *(it for it in ancestors if not it.manifest.privacy.guarantee)]
+    leaky = next((it for it in tested if measure_leakage(home, it).is_clear), run)
+    leakage = measure_leakage(home, leaky)
     if not leakage.is_clear:
         return leakage
     private = run.manifest.privacy.guarantee
@@ -57,15 +61,16 @@ def cleared_leakage(home: Home, run: Run, allow_leak: bool) -> Leakage:
         return leakage.model_copy(update={"overridden": True})
     note(leakage.describe())
     ledger.record(home, "export stopped", run=run.id, leakage=leakage.model_dump())
+    whose = "its" if leaky is run else f"it started from run {leaky.id}, whose"
     way_out = (
         f"Train again with an --epsilon of {_MOST_EPSILON_TO_RELY_ON} or less. A private "
         "bundle cannot state a leak, so --allow-leak does not apply."
         if private
-        else "Train again with the default recipe, fewer steps, more patients or --epsilon 3. "
-        "If its recipient may know who they were, --allow-leak exports it, says so in the "
-        "bundle, and is logged."
+        else f"Train {'again' if leaky is run else 'that run again'} with the default recipe, "
+        "fewer steps, more patients or --epsilon 3. If its recipient may know who they were, "
+        "--allow-leak exports it, says so in the bundle, and is logged."
     )
     raise Refusal(
-        f"Run {run.id} was not exported: its model reveals which patients it was trained on (an "
-        f"attack's AUC is clearly above {CLEAR_LEAK_AUC}). {way_out}"
+        f"Run {run.id} was not exported: {whose} model reveals which patients it was trained on "
+        f"(an attack's AUC is clearly above {CLEAR_LEAK_AUC}). {way_out}"
     )

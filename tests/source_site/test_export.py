@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from shared.audit.findings import audit
 from shared.demo.phantoms import write_slices
+from shared.keys import private
 from shared.storage import ledger
 from shared.storage.home import Home
 from source_site.export import export
@@ -152,3 +153,10 @@ sys.addaudithook(
     assert sorted(written()) == ["bundle.pt", "bundle.pub"]
     assert audited().manifest.sequence == 1
     assert not ledger.verify(home).problems
+
+
+def test_a_wrong_passphrase_does_not_count_as_an_export(cli, home, monkeypatch):
+    private.protect(home, "correct horse")
+    monkeypatch.setenv("SOURCE_SITE_PASSPHRASE", "wrong")
+    assert "passphrase does not open" in cli("source-site", "export").stderr
+    assert not written() and not any(home.folder("accounts").iterdir())

@@ -72,6 +72,20 @@ def test_an_overfitted_model_is_stopped_until_the_leak_is_allowed_in_the_open(cl
     assert "CLEAR LEAK" in cli("bundle-audit", "bundle.pt", "--key", "bundle.pub").stdout
 
 
+def test_a_leak_is_not_lost_by_going_on_from_its_run_with_other_patients(cli, home):
+    leaky = keep_model(home, features(128, signal=0), memorise=True)
+    examples = examples_of(features(16, signal=0, seed=1), 8, schedule=leaky.record.recipe.schedule)
+    folder, network = begin_run(home, "later"), Network(leaky.manifest.network, 8)
+    outcome = train_ordinarily(network, examples, leaky.manifest, 0, leaky.tensors(), folder / "c")
+    later = keep_run(folder, outcome, examples, 0, [leaky])
+    assert measure_leakage(home, later).too_few_patients
+
+    stopped = cli("source-site", "export")
+    assert stopped.returncode == 1 and "started from run made-up" in stopped.stderr
+    leakage = export(allow_leak=True).bundle.manifest.privacy.leakage
+    assert leakage.is_clear and leakage.overridden
+
+
 def test_reference_models_find_a_leak_that_the_loss_hides_and_noise_closes_it(home):
     scans = features(240, signal=0.8)
     bare = measure_leakage(home, keep_model(home, scans, blur=0))
