@@ -7,10 +7,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from shared.errors import Refusal
+
 
 @contextmanager
 def replacing(path: Path, *, public: bool = False) -> Iterator[BinaryIO]:
     """Yield a file that takes `path`'s place once the block ends without an error."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise Refusal(f"{path} is not a regular file, and would be replaced. Name a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.new.part")
     try:

@@ -7,6 +7,7 @@ can rebuild it all, which shows only against a hash that was noted elsewhere.
 import hashlib
 import json
 import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from typing import Literal
 from pydantic import JsonValue, ValidationError
 from pydantic_core import to_jsonable_python
 
+from shared.errors import WrongUsage
 from shared.schema import Record
 from shared.storage.home import Home
 from shared.storage.records import load_record, now, save_record
@@ -94,6 +96,8 @@ def entries(home: Home) -> Iterator[Entry]:
 
 def verify(home: Home, noted: str | None = None) -> Verdict:
     """`noted` is an earlier verdict's last hash, which the chain must still contain."""
+    if noted is not None and not re.fullmatch("[0-9a-f]{64}", noted):
+        raise WrongUsage("A noted hash has 64 hex digits. Give all of it, as `log` printed it.")
     with home.locked("log"):
         head = load_record(_head_file(home), _Head)
         problems, last, count = [], _BEFORE_THE_FIRST, 0

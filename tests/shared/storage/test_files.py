@@ -1,7 +1,9 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from shared.errors import Refusal
 from shared.storage.files import replacing, write_file
 
 
@@ -28,3 +30,10 @@ def test_writers_of_one_file_never_mix(tmp_path):
     with ThreadPoolExecutor(6) as pool:
         assert all(it == it[0] * 50_000 for it in pool.map(write_and_read, "abcdef" * 20))
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_pipe_or_a_device_is_never_replaced_by_a_file(tmp_path):
+    os.mkfifo(tmp_path / "out")
+    with pytest.raises(Refusal, match="not a regular file"):
+        write_file(tmp_path / "out", "results")
+    assert [it.is_fifo() for it in tmp_path.iterdir()] == [True]

@@ -62,6 +62,11 @@ def test_a_rebuilt_log_fails_against_a_hash_noted_earlier(cli, home):
     assert cli("target-site", "log", "--noted", noted).returncode == 1
 
 
+def test_a_part_of_a_noted_hash_is_wrong_usage_and_accuses_nobody(cli, home):
+    result = cli("target-site", "log", "--noted", ledger.verify(home).last[:12])
+    assert result.returncode == 2 and "64 hex digits" in result.stderr
+
+
 @pytest.mark.parametrize(("written", "entries"), [(30, 5), (None, 6)])
 def test_a_writer_killed_part_way_leaves_a_sound_log(home, written, entries):
     head, before = ledger.log_file(home).with_name("head.json"), b"".join(lines(home))
