@@ -8,6 +8,14 @@ from pydantic import BaseModel
 
 from shared.bundle.manifest import Manifest, Sha256
 
+_EVIDENCE = {
+    "card.held_out": "Held-out results",
+    "card.shortcuts": "Check for shortcuts",
+    "privacy.leakage": "Membership test",
+    "privacy.guarantee": "Differential privacy",
+}
+"""The parts whose absence a reader must not overlook."""
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -27,8 +35,8 @@ def free_text(manifest: Manifest) -> dict[str, str]:
 
 
 def plain_words(manifest: Manifest) -> dict[str, str]:
-    """What the parts of a manifest that have a `describe` method say of themselves."""
-    return {"card.shortcuts": "No check for shortcuts is stated."} | dict(_described("", manifest))
+    """What the parts that have a `describe` method say of themselves, and what is missing."""
+    return dict(_described("", manifest))
 
 
 def _described(place: str, record: BaseModel) -> Iterator[tuple[str, str]]:
@@ -36,8 +44,11 @@ def _described(place: str, record: BaseModel) -> Iterator[tuple[str, str]]:
         yield place, describe()
         return
     for name, part in record:
+        inner = f"{place}.{name}".lstrip(".")
         if isinstance(part, BaseModel):
-            yield from _described(f"{place}.{name}".lstrip("."), part)
+            yield from _described(inner, part)
+        elif inner in _EVIDENCE:
+            yield inner, f"{_EVIDENCE[inner]}: not stated."
 
 
 def _walk(place: str, value: object, kind: object) -> Iterator[Claim]:

@@ -64,6 +64,12 @@ def test_the_json_audit_accounts_for_the_files_length(cli, bundle):
     assert report["claimed"]["manifest"] == json.loads(members_of(bundle.content)["manifest.json"])
 
 
+def test_an_audit_says_in_words_which_evidence_a_bundle_lacks(cli, bundle):
+    words = cli("bundle-audit", "bundle.pt", "--key", "bundle.pub").stdout.split("plain words")[1]
+    for evidence in ("Held-out results", "Membership test", "Differential privacy"):
+        assert f"{evidence}: not stated." in words
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
