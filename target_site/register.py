@@ -57,10 +57,6 @@ class Register:
         return self.models[self.approvals[-1]] if self.approvals else None
 
     def add(self, bundle: Bundle) -> Listing:
-        self.models[bundle.identity] = self.describe(bundle)
-        return self.models[bundle.identity]
-
-    def describe(self, bundle: Bundle) -> Listing:
         manifest, lineage = bundle.manifest, bundle.manifest.lineage
         parent = self.models.get(lineage.parent) if lineage else None
         release = Release(
@@ -69,7 +65,7 @@ class Register:
             modality=manifest.preprocessing.modality,
             sequence=0 if lineage else manifest.sequence,
         )
-        return Listing(
+        self.models[bundle.identity] = Listing(
             identity=bundle.identity,
             signer=bundle.signer,
             parent=lineage.parent if lineage else None,
@@ -78,6 +74,7 @@ class Register:
             classes=manifest.classes,
             added=now(),
         )
+        return self.models[bundle.identity]
 
 
 def read_register(home: Home) -> Register:

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shared.bundle.quantities import Share
 from shared.bundle.shortcuts import ShortcutCheck
 from shared.schema import Record
 
 NOT_STATED = "not stated"
 
 FreeText = Annotated[str, Field(min_length=1, max_length=4000)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Statements(Record):

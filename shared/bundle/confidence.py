@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shared.bundle.quantities import Positive, Share
 from shared.schema import Record
 
-Probability = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -15,21 +15,21 @@ class OperatingPoint(Record):
 
     class_index: Annotated[int, Field(ge=0)]
     sensitivity: Rate
-    threshold: Probability
+    threshold: Share
 
 
 class PredictionSets(Record):
     """A case's set holds its prediction, and each class that reaches its own threshold."""
 
     coverage: Rate
-    thresholds: tuple[Probability, ...]
+    thresholds: tuple[Share, ...]
 
 
 class Confidence(Record):
     """Calibrated probabilities are softmax(log p / temperature + biases)."""
 
     patients: Annotated[int, Field(ge=1)]
-    temperature: Annotated[float, Field(gt=0)]
+    temperature: Positive
     biases: tuple[float, ...]
     operating_point: OperatingPoint | None = None
     sets: PredictionSets | None = None

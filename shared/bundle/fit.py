@@ -4,12 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shared.bundle.quantities import Positive
 from shared.schema import Record
 
 FEWEST_POOLED_PATIENTS = 10
 """No aggregate is exported of fewer patients than this."""
-
-Positive = Annotated[float, Field(gt=0)]
 
 
 class Discord(Record):

@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from shared.bundle.card import Share
 from shared.bundle.confidence import Confidence
-from shared.bundle.fit import Positive
-from shared.schema import Record
+from shared.bundle.quantities import Positive, Share
+from shared.schema import RecipeName, Record
 
 Count = Annotated[int, Field(ge=0)]
 Outcome = Literal["adapted", "too few scans", "collapsed", "unfit"]
@@ -55,7 +54,7 @@ class ScannerCheck(Record):
 class LocalFindings(Record):
     outcome: Outcome = "adapted"
     """Anything but `adapted` means that g is still the source's."""
-    recipe: Literal["default", "paper", "shot"] = "default"
+    recipe: RecipeName = "default"
     cases: Count = 0
     changed: Count = 0
     """Cases whose likeliest class is no longer the source's."""

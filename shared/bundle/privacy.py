@@ -4,8 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from shared.bundle.card import Share
-from shared.bundle.fit import Positive
+from shared.bundle.quantities import Positive, Share
 from shared.schema import Record
 
 CLEAR_LEAK_AUC = 0.6

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from shared.bundle.quantities import Share
 from shared.schema import Record
 
 Factor = Literal["scanner", "view", "age", "sex", "image size"]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 FEWEST_PATIENTS = 10
 _MARGIN = 0.05

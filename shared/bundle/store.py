@@ -1,7 +1,6 @@
 """The bundles that a site keeps, so that replacing an output file loses nothing."""
 
 import filecmp
-import glob
 import hashlib
 import shutil
 from pathlib import Path
@@ -39,7 +38,9 @@ def kept_path(home: Home, identity: str) -> Path:
 
 def keep(home: Home, bundle: Bundle) -> None:
     with home.locked("bundles"):
-        _sweep(home.folder("bundles"), "*.pt")
+        # What a killed command left of another bundle, which may never be written again.
+        for partial in home.folder("bundles").glob(".*.pt.*.part"):
+            partial.unlink()
         if not _holds(kept_path(home, bundle.identity), bundle.content):
             write_file(kept_path(home, bundle.identity), bundle.content)
 
@@ -81,7 +82,6 @@ def issue(home: Home, manifest: Manifest, tensors: Tensors) -> Bundle:
 def write_output(home: Home, path: Path, content: bytes, *, public: bool = False) -> None:
     """Write `path`. A file that was there goes to the site's folder, unless it is kept already."""
     with home.locked("bundles"):
-        _sweep(path.parent, glob.escape(path.name))
         if _holds(path, content):
             return
         if path.is_file() and not _is_kept(home, path):
@@ -93,12 +93,6 @@ def export_key(home: Home, path: Path, which: str | None = None) -> PublicKey:
     key = (find_key(home, which) if which else own_key(home)).public
     write_output(home, path, key.pem, public=True)
     return key
-
-
-def _sweep(folder: Path, pattern: str) -> None:
-    """Remove the halves of files that a killed command left."""
-    for partial in folder.glob(f".{pattern}.*.part"):
-        partial.unlink(missing_ok=True)
 
 
 def _set_aside(home: Home, path: Path) -> Path:
@@ -120,7 +114,8 @@ def _holds(path: Path, content: bytes) -> bool:
 
 
 def _is_kept(home: Home, path: Path) -> bool:
-    copies = home.folder("bundles").glob("*.pt")
+    # Newest first: models of one backbone differ only near their ends, so each miss is slow.
+    copies = sorted(home.folder("bundles").glob("*.pt"), key=lambda it: -it.stat().st_mtime)
     return any(filecmp.cmp(path, copy, shallow=False) for copy in copies if not copy.samefile(path))
 
 
