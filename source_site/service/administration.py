@@ -1,5 +1,6 @@
 """What the site's own account does for the service. A running `serve` follows within seconds."""
 
+import os
 import re
 import secrets
 from dataclasses import dataclass
@@ -16,16 +17,15 @@ from shared.bundle.signed import read_content, verify_bundle
 from shared.bundle.store import last_signed
 from shared.console.messages import note
 from shared.errors import Refusal, WrongUsage
-from shared.intake import data_folder
 from shared.keys.keyring import known_keys
 from shared.keys.public import PublicKey
 from shared.service.enrolment import Invitation, require_fingerprint
 from shared.service.protocol import Offer
 from shared.service.records import find_record, now, share_record
 from shared.storage import ledger
-from shared.storage.files import write_file
+from shared.storage.files import replacing, write_file
 from shared.storage.home import Home
-from shared.storage.settings import load_settings
+from shared.storage.settings import data_folder, load_settings
 from source_site.service.certificates import Credential, issue, new_authority
 from source_site.service.folder import NAME_PATTERN, Hospital, Roster, ServiceFolder, Setup
 
@@ -55,8 +55,10 @@ def certify(
         authority = _authority(home)
         invitation = _invitation(host, port, earlier, authority)
         server = issue(authority, [invitation.host], CERTIFICATE_LIFETIME)
-        write_file(folder.certificate_file, server.secret_pem)
-        folder.certificate_file.chmod(0o640)
+        with replacing(folder.certificate_file) as file:
+            # Before it takes its place, or a running `serve` could find it unreadable.
+            os.fchmod(file.fileno(), 0o640)
+            file.write(server.secret_pem.encode())
         share_record(folder.setup_file, Setup(invitation=invitation, private=private))
         share_record(out, invitation)
     expires = server.certificate.not_valid_after_utc

@@ -7,8 +7,10 @@ from shared.service.processes import find_nginx
 from shared.storage.files import write_file
 from source_site.service.folder import ServiceFolder
 
+Address = IPv4Address | IPv6Address
 
-def configuration(address: IPv4Address | IPv6Address, port: int, link_port: int) -> str:
+
+def configuration(address: Address, port: int, link_port: int) -> str:
     text = (Path(__file__).parent / "templates" / "nginx.conf").read_text()
     listen = f"[{address}]:{port} ipv6only=off" if address.version == 6 else f"{address}:{port}"
     text = text.replace("server 127.0.0.1:8000;", f"server 127.0.0.1:{link_port};")

@@ -87,6 +87,8 @@ class Link:
         self._control = ControlHttpClient.from_server_address(
             self._address, False, self._authority, []
         )
+        self.spent_keys: set[str] = set()
+        """Of unregistered nodes. This SuperLink will never register them again."""
 
     def nodes(self) -> list[Node]:
         listed = self._control.ListNodes(control_pb2.ListNodesRequest()).nodes_info
@@ -105,6 +107,7 @@ class Link:
 
     def unregister(self, node: Node) -> None:
         self._control.UnregisterNode(control_pb2.UnregisterNodeRequest(node_id=node.id))
+        self.spent_keys.add(node.key)
 
     def start_run(self, app: Mapping[str, bytes] = APP_WITHOUT_CODE) -> tuple[LinkGrid, Context]:
         content, _ = build_fab_from_files(app)

@@ -34,6 +34,7 @@ def admit(link: Link, hospitals: tuple[Hospital, ...]) -> dict[Node, Hospital]:
 
 
 def server_app(folder: ServiceFolder, link: Link) -> ServerApp:
+    """It ends only when a removed hospital is enrolled again, which takes a new SuperLink."""
     app = ServerApp()
 
     @app.main()
@@ -41,7 +42,10 @@ def server_app(folder: ServiceFolder, link: Link) -> ServerApp:
         board = Board(folder)
         couriers: dict[tuple[Node, Hospital], Courier] = {}
         while True:
-            connected = admit(link, folder.hospitals()).items()
+            hospitals = folder.hospitals()
+            if any(hospital.key in link.spent_keys for hospital in hospitals):
+                break
+            connected = admit(link, hospitals).items()
             for node, hospital in couriers.keys() - connected:
                 couriers.pop((node, hospital)).dismissed.set()
                 board.update(hospital.fingerprint, online=False, seen=now())
@@ -54,16 +58,18 @@ def server_app(folder: ServiceFolder, link: Link) -> ServerApp:
                 threading.Thread(target=_persist, args=(courier, hospital), daemon=True).start()
             board.note_refusals()
             time.sleep(_SECONDS_BETWEEN_ROLL_CALLS)
+        for courier in couriers.values():
+            courier.dismissed.set()
 
     return app
 
 
 def _persist(courier: Courier, hospital: Hospital) -> None:
     """Flower raises all sorts of errors on a malformed reply. None may stop the service."""
-    while True:
+    while not courier.dismissed.is_set():
         try:
-            return courier.run()
+            courier.run()
         except Exception as error:
-            note(f"{hospital.name}: delivery met a {type(error).__name__} and will be retried")
-            if courier.dismissed.wait(_SECONDS_AFTER_A_FAULT):
-                return None
+            if not courier.dismissed.is_set():
+                note(f"{hospital.name}: delivery met a {type(error).__name__} and will be retried")
+            courier.dismissed.wait(_SECONDS_AFTER_A_FAULT)

@@ -6,7 +6,7 @@ import signal
 import socket
 import threading
 from concurrent.futures import Future, wait
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,12 +16,10 @@ from shared.service import processes
 from shared.service.locks import sole_instance
 from source_site.service.confinement import can_read, confine
 from source_site.service.folder import ServiceFolder
-from source_site.service.gateway import configuration, prepare_gateway
+from source_site.service.gateway import Address, configuration, prepare_gateway
 from source_site.service.link import Link, running_link
 from source_site.service.server_app import admit, server_app
 from source_site.service.status import certificate_fault
-
-Address = IPv4Address | IPv6Address
 
 
 def serve(listen: str | None = None, port: int | None = None) -> NoReturn:
@@ -40,27 +38,34 @@ def serve(listen: str | None = None, port: int | None = None) -> NoReturn:
     os.chdir(folder.state)
     logging.getLogger("flwr").setLevel(logging.ERROR)
     processes.end_quietly_on_signals()
-    link_log, gateway_log = folder.state / "superlink.log", folder.state / "nginx.log"
     with sole_instance(folder.lock, "source-site serve"):
         _require_free(address, port)
-        with running_link(folder.state, link_log) as (superlink, link):
-            # First, so that no enrolled hospital is told that it is not.
-            admit(link, folder.hospitals())
-            app = _start_app(folder, link)
-            certificate = folder.certificate_file.read_bytes()
-            command = prepare_gateway(folder, configuration(address, port, link.port))
-            with processes.running(command, gateway_log) as nginx:
-                note(f"Serving {setup.invitation.address} on {address}, port {port}.")
-                while True:
-                    wait([app], timeout=1)
-                    _require_alive("The SuperLink", superlink, link_log)
-                    _require_alive("nginx", nginx, gateway_log)
-                    if app.done():
-                        app.result()
-                    if (renewed := folder.certificate_file.read_bytes()) != certificate:
-                        certificate = renewed
-                        nginx.send_signal(signal.SIGHUP)
-                        note("Now using the renewed certificate.")
+        while True:
+            _serve_on_one_link(folder, address, port)
+            note("A removed hospital was enrolled again, so every hospital reconnects.")
+
+
+def _serve_on_one_link(folder: ServiceFolder, address: Address, port: int) -> None:
+    """Until the ServerApp ends."""
+    link_log, gateway_log = folder.state / "superlink.log", folder.state / "nginx.log"
+    with running_link(folder.state, link_log) as (superlink, link):
+        # First, so that no enrolled hospital is told that it is not.
+        admit(link, folder.hospitals())
+        app = _start_app(folder, link)
+        certificate = folder.certificate_file.read_bytes()
+        command = prepare_gateway(folder, configuration(address, port, link.port))
+        with processes.running(command, gateway_log) as nginx:
+            note(f"Serving {folder.setup().invitation.address} on {address}, port {port}.")
+            while True:
+                wait([app], timeout=1)
+                _require_alive("The SuperLink", superlink, link_log)
+                _require_alive("nginx", nginx, gateway_log)
+                if app.done():
+                    return app.result()
+                if (renewed := folder.certificate_file.read_bytes()) != certificate:
+                    certificate = renewed
+                    nginx.send_signal(signal.SIGHUP)
+                    note("Now using the renewed certificate.")
 
 
 def _start_app(folder: ServiceFolder, link: Link) -> Future[None]:
@@ -71,6 +76,8 @@ def _start_app(folder: ServiceFolder, link: Link) -> Future[None]:
     def run() -> None:
         try:
             server_app(folder, link)(grid, context)
+            grid.close()
+            outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)
 
