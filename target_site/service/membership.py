@@ -5,6 +5,7 @@ import ssl
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -108,9 +109,11 @@ def _read_invitation(path: Path) -> Invitation:
 
 def _proxy_url(typed: str) -> str:
     url = typed.strip() if "://" in typed else f"http://{typed.strip()}"
-    if not re.fullmatch(r"https?://(\S+@)?([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?/?", url, re.I):
+    parts = re.fullmatch(r"(https?://)(.+@)?((?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?)/?", url, re.I)
+    if parts is None:
         raise WrongUsage("--proxy takes an address such as http://proxy.example.org:3128.")
-    return url
+    # Passwords hold marks such as # and /, which would end the address.
+    return parts[1] + quote(parts[2] or "", safe=":@%") + parts[3]
 
 
 def _certificates(path: Path) -> str:

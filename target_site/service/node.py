@@ -37,6 +37,7 @@ from flwr.supernode.nodestate import NodeStateFactory
 from flwr.supernode.nodestate.in_memory_nodestate import InMemoryNodeState
 from flwr.supernode.start_client_internal import _insert_message, start_client_internal
 
+from shared.errors import Refusal
 from shared.service.envelope import read_receipt
 from shared.storage.files import write_file
 from shared.storage.home import Home
@@ -52,6 +53,10 @@ _QUICK_POLLS, _SECONDS_BETWEEN_QUICK_POLLS = 8, 0.3
 _DOWNLOAD_FAILED = (
     "The last download from the source broke off, and is being retried. If this lasts, a blocking "
     "proxy may be cutting off large answers: ask IT to allow 5 MB."
+)
+_UNUSABLE_PROXY = (
+    "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY names a SOCKS proxy or is malformed. Unset it, "
+    "and name the hospital's proxy, if it has one, with `target-site enrol --proxy`."
 )
 
 
@@ -111,7 +116,10 @@ class _InstalledAppState(InMemoryNodeState):
 class _Client(FleetHttpClient):
     def __init__(self, membership: Membership, steps: Sequence[ProtobufClientInterceptor]) -> None:
         url = f"https://{membership.invitation.address}"
-        super().__init__(url, interceptors=steps, verify=membership.trust())
+        try:
+            super().__init__(url, interceptors=steps, verify=membership.trust())
+        except (ImportError, ValueError, httpx.InvalidURL):
+            raise Refusal(_UNUSABLE_PROXY) from None
         self._client = https_client(membership)
         self._is_in_conversation = True
 

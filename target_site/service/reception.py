@@ -89,11 +89,13 @@ class Reception(ExitStack):
 
     def _start_adapting(self) -> None:
         verified = [it for it in self._inbox.deliveries() if it.verdict.is_accepted]
-        if not verified or (delivery := verified[-1]).adapted:
+        if not verified:
             return
+        delivery = verified[-1]
         identity = delivery.offer.identity
-        if self._adapted_from(identity):
-            self._finish(delivery, 0)
+        if adapted := self._adapted_from(identity):
+            if adapted != delivery.adapted:
+                self._finish(delivery, 0)
         elif time.monotonic() >= self._next_attempt.get(identity, 0):
             note(f"Model {short(identity)}: adapting. Its progress is in {self._log}.")
             self._log.unlink(missing_ok=True)
@@ -105,11 +107,11 @@ class Reception(ExitStack):
 
     def _finish(self, delivery: Delivery, code: int) -> None:
         identity = delivery.offer.identity
-        adapted, problem = self._adapted_from(identity), None
-        if adapted:
+        if adapted := self._adapted_from(identity):
+            problem = self._shortcoming(adapted)
             note(
-                f"Model {short(identity)}: adapted as {short(adapted)}. Nothing uses it until "
-                f"you run `target-site models approve {short(adapted)}`."
+                f"Model {short(identity)}: {problem or f'adapted as {short(adapted)}.'} Nothing "
+                f"uses it until you run `target-site models approve {short(adapted)}`."
             )
         else:
             self._next_attempt = {identity: time.monotonic() + _SECONDS_BETWEEN_ATTEMPTS}
@@ -120,6 +122,22 @@ class Reception(ExitStack):
         finished = delivery.finished or delivery.checked + self._rounded(now() - delivery.checked)
         changes = {"adapted": adapted, "problem": problem, "finished": finished}
         self._inbox.save(delivery.model_copy(update=changes))
+
+    def _shortcoming(self, adapted: str) -> str | None:
+        """`adapt` writes a model and exits 0 even if it could not adapt, or found no fit."""
+        try:
+            findings = models.stored(self._home, adapted).manifest.local
+        except Refusal as refusal:
+            return str(refusal)
+        if findings and not all(scanner.cleared for scanner in findings.scanners):
+            what = "It does not seem to fit some or all scans here, which will be marked review"
+        elif findings and findings.outcome != "adapted":
+            what = f"It was kept as it is, not adapted ({findings.outcome})"
+        else:
+            return None
+        return (
+            f"{what}. Try `target-site adapt --model {short(adapted)}` with more scans or labels."
+        )
 
     def _rounded(self, taken: timedelta) -> timedelta:
         """The time taken would tell the source about how many scans there are."""

@@ -41,6 +41,15 @@ def join_lock(home: Home) -> Path:
     return home.folder("service") / "join.lock"
 
 
+def node_log(home: Home) -> Path:
+    return home.folder("service") / "node.log"
+
+
+def stopping_mark(home: Home) -> Path:
+    """There while the node ends soon after each start, though the source answers."""
+    return home.folder("service") / "node-keeps-stopping"
+
+
 def node_status() -> NodeStatus:
     """Contacts the source, once."""
     home = Home.of("target")
@@ -57,12 +66,13 @@ def node_status() -> NodeStatus:
         )
         for delivery in inbox.deliveries()
     ]
+    undecided = [it for it in models[-1:] if not it.approved]
     faults = [
         None if running else "The node is not running. Start it with `target-site join`.",
-        fault,
+        fault or (_keeps_stopping(home) if running and stopping_mark(home).exists() else None),
         inbox.trouble_file.read_text() if inbox.trouble_file.exists() else None,
         f"The disk of {home.root} is full." if disk_usage(home.root).free < PIECE_BYTES else None,
-        *(f"Model {short(it.identity)}: {it.problem}" for it in models[-1:] if it.problem),
+        *(f"Model {short(it.identity)}: {it.problem}" for it in undecided if it.problem),
     ]
     share = inbox.pieces_held(offer) / offer.pieces if (offer := inbox.offer()) else 0
     return NodeStatus(
@@ -74,3 +84,7 @@ def node_status() -> NodeStatus:
         sent_log=sent_log(home),
         faults=tuple(filter(None, faults)),
     )
+
+
+def _keeps_stopping(home: Home) -> str:
+    return f"The node keeps stopping, so no model can arrive. {node_log(home)} says why."

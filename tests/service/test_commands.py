@@ -6,11 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.verification import PolicyBuilder, Store
 
+from shared.service.processes import free_port
 from shared.storage.home import Home
 from source_site.service import serving
 from source_site.service.certificates import new_authority
@@ -114,6 +116,25 @@ def test_files_as_windows_saves_them_are_taken_up_under_the_same_key(cli, invite
     assert membership.proxy == "http://proxy.example:3128"
     assert membership.proxy_authority == authority.public_pem
     assert Path("node.pub").read_text() == key
+
+
+def test_proxy_password_may_hold_any_mark(cli, invited):
+    proxy = "http://RAD\\jo:p#s/s@w ?rd@proxy.example:3128"
+    assert cli("target-site", "enrol", "invitation.json", "--proxy", proxy).returncode == 0
+    understood = httpx.Proxy(read_membership(Home.of("target")).proxy)
+    assert understood.auth == ("RAD\\jo", "p#s/s@w ?rd")
+    assert understood.url == "http://proxy.example:3128"
+
+
+@pytest.mark.parametrize("address", ["socks4://127.0.0.1:{}", "http://jo:s3cret#@127.0.0.1:{}"])
+def test_unusable_proxy_variable_is_named_unseen(cli, invited, monkeypatch, address):
+    cli("source-site", "certify", "--host", "127.0.0.1", "--port", str(free_port()))
+    cli("target-site", "enrol", "invitation.json")
+    monkeypatch.setenv("https_proxy", address.format(free_port()))
+    monkeypatch.setenv("no_proxy", "")
+    refused = cli("target-site", "status")
+    assert "HTTPS_PROXY" in refused.stderr
+    assert "s3cret" not in refused.stderr
 
 
 def test_serve_that_could_read_the_key_refuses_the_network(cli, invited, nginx, monkeypatch):

@@ -7,16 +7,19 @@ from pathlib import Path
 import pytest
 from flwr.app import ConfigRecord, Message, Metadata, RecordDict
 
+from shared.bundle.local import LocalFindings, ScannerCheck
+from shared.bundle.manifest import Lineage
 from shared.keys.keyring import revoke
 from shared.service.envelope import pack_parcel, read_receipt
 from shared.service.protocol import PIECE_BYTES, Offer, Parcel
 from shared.service.records import now
 from shared.storage.home import Home
+from target_site import models
 from target_site.service import inbox as inbox_module
 from target_site.service.client_app import client_app
 from target_site.service.inbox import Inbox
 from target_site.service.reception import Reception
-from tests.bundles import write_adapted, write_pinned_bundle
+from tests.bundles import random_tensors, write_adapted, write_pinned_bundle
 
 
 def offer_of(content, identity="a" * 64):
@@ -115,3 +118,25 @@ def test_end_of_adaptation_is_told_only_in_whole_steps(inbox, bundle, tmp_path, 
         moment = delivery.checked + timedelta(seconds=seconds)
         monkeypatch.setattr(inbox_module, "now", lambda moment=moment: moment)
         assert inbox.take(question) == status
+
+
+@pytest.mark.parametrize(
+    ("findings", "words"),
+    [
+        (LocalFindings(outcome="too few scans"), "not adapted (too few scans)"),
+        (LocalFindings(scanners=(ScannerCheck(name="", cases=9, objection="odd"),)), "seem to fit"),
+    ],
+)
+def test_model_that_did_not_adapt_or_fit_is_a_problem_until_one_does(
+    inbox, bundle, tmp_path, findings, words
+):
+    home, lineage = Home.of("target"), Lineage(parent=bundle.identity, root_signer=bundle.signer)
+    manifest = bundle.manifest.model_copy(update={"lineage": lineage, "local": findings})
+    models.publish(home, manifest, random_tensors(manifest, 1), None)
+    assert inbox.take(deliver(inbox, bundle.content, bundle.identity)) == "finished"
+    assert words in inbox.deliveries()[0].problem
+
+    by_hand = write_adapted(home, bundle, tmp_path / "adapted.pt")
+    deliver(inbox, bundle.content, bundle.identity)
+    (delivery,) = inbox.deliveries()
+    assert (delivery.adapted, delivery.problem) == (by_hand.identity, None)

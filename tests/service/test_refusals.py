@@ -53,6 +53,29 @@ def test_node_that_is_not_enrolled_gets_nothing(source, tmp_path):
         assert later.identity not in {it.listing.identity for it in list_models(stranger.home)}
 
 
+def test_hospital_that_was_removed_can_be_enrolled_again(source, hospital):
+    bundle, b = source.sign(), hospital()
+    b.pin(source, bundle)
+    source.remove(b)
+    wait_until(lambda: (b.fault() or "").startswith("Not enrolled"), "it is shut out")
+    source.enrol(b)
+    wait_until(lambda: source.process.poll() is not None or b.fault() is None, "it is let in")
+    assert source.process.poll() is None, source.site.log("serve").read_text()
+    source.publish()
+    b.start()
+    source.await_receipt(b, "verified", "finished")
+
+
+def test_node_that_keeps_stopping_is_a_problem(source, hospital):
+    source.sign()
+    source.publish()
+    b = hospital()
+    (b.home.folder("service") / "sent.jsonl").symlink_to("absent/sent.jsonl")
+    b.start()
+    wait_until(lambda: "keeps stopping" in b.said(), "it says so", seconds=90)
+    assert "node.log says why" in b.site.status()["faults"][0]
+
+
 def test_key_registered_through_the_control_api_is_thrown_out(source, tmp_path):
     stranger = Hospital("Stranger", tmp_path, source)
     link = Link(source.service.state)
