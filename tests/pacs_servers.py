@@ -134,7 +134,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
-        self._reply(200, "application/dicom+json", self.server.receipt)
+        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        self._reply(status, "application/dicom+json", self.server.receipt)
 
     def do_GET(self):
         server, address = self.server, urlsplit(self.path)

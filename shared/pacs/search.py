@@ -1,5 +1,6 @@
 """Finds studies and their instances, page by page (QIDO-RS)."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -92,6 +93,7 @@ def find_studies(pacs: Pacs, selection: Selection, accession: str | None = None)
         for uid, found in _all_pages(pacs, search, "StudyInstanceUID").items():
             # A server may pass over a condition that it does not support.
             number, day, modalities = (_text(found, field) for field in _STUDY_FIELDS)
+            day = re.sub(r"\D", "", day)  # Older scanners write 2020.06.01.
             if accession and number.casefold() != accession.casefold():
                 continue
             if dates and not (day and first <= day <= (last or day)):

@@ -109,6 +109,13 @@ def test_conditions_hold_even_if_the_pacs_ignores_them(pacs, tmp_path):
     assert pull("target", tmp_path, modality="xray", url=pacs.url).matched == 0
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value for VR DA")
+def test_study_with_an_old_style_date_is_selected(pacs, tmp_path):
+    for image in pacs.datasets:
+        image.StudyDate = "2020.06.02"
+    assert pull_ct(pacs, tmp_path, first_day=date(2020, 6, 1), dry_run=True).matched == 3
+
+
 def test_dry_run_counts_and_writes_nothing(pacs, tmp_path):
     assert pull_ct(pacs, tmp_path, dry_run=True).matched == 3
     assert not list(tmp_path.iterdir())

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
 
 from shared.demo.phantoms import write_site
 from shared.errors import Refusal
@@ -117,6 +117,20 @@ def test_result_that_the_pacs_does_not_confirm_is_not_counted(case, tmp_path):
         sent = send(Home.of("target"), write_result(case, COVID, tmp_path), pacs.url)
     assert sent.stored == 0
     assert "did not confirm" in sent.problems[0]
+
+
+def test_what_was_stored_is_counted_though_the_pacs_then_refuses_the_login(case, tmp_path):
+    paths = write_result(case, COVID, tmp_path, PICTURE)
+    receipt = Dataset()
+    receipt.ReferencedSOPSequence = [Dataset()]
+    receipt.ReferencedSOPSequence[0].ReferencedSOPInstanceUID = dcmread(paths[0]).SOPInstanceUID
+    with MockPacs([]) as pacs:
+        pacs.receipt, pacs.statuses = receipt.to_json().encode(), [200, 401]
+        sent = send(Home.of("target"), paths, pacs.url)
+    (problem,) = sent.problems
+    assert sent.stored == 1
+    assert problem.startswith("1 of 2 files")
+    assert "credentials" in problem
 
 
 def test_scan_is_never_sent_in_place_of_a_result(case):
