@@ -20,7 +20,7 @@ from shared.sheets.tables import HeaderNotFound, Row
 from shared.storage.home import Home
 from shared.storage.settings import SETTINGS_FILE, Settings, data_folder, load_settings
 
-__all__ = ["Intake", "Labelling", "Labels", "Scans", "data_folder", "label", "own_sheet", "take_in"]
+__all__ = ["Intake", "Labelling", "Labels", "Scans", "label", "own_sheet", "take_in"]
 
 Scans = Path | str | Sequence[Case] | None
 """A folder, cases made from arrays, or None for the site's usual folder."""

@@ -17,7 +17,7 @@ from shared.schema import Modality
 from shared.sheets.columns import USUAL_NAMES
 from shared.sheets.grids import read_grids
 from shared.sheets.options import SheetOptions
-from shared.sheets.tables import HeaderNotFound, read_table
+from shared.sheets.tables import HeaderNotFound, header_key, read_table
 
 MOST_MATCHES = 1_000_000
 
@@ -68,6 +68,10 @@ def read_accessions(path: Path, options: SheetOptions) -> list[str]:
         lines = [list(filter(None, cells)) for _, cells in read_grids(path)[0].lines]
         numbers = [cell.rstrip(";") for cells in lines for cell in cells]
         if any(len(cells) > 1 for cells in lines) or any(set(n) & set(";\t") for n in numbers):
+            raise
+        # A patient's number may well be another patient's accession number.
+        headers = {header_key(name) for name in USUAL_NAMES["patient"]}
+        if any(header_key(number) in headers for number in numbers):
             raise
     if not any(numbers):
         raise Refusal(f"{path} lists no accession numbers.")

@@ -219,7 +219,8 @@ def test_accession_numbers_come_from_a_bare_list_or_a_sheet(tmp_path, text):
     assert read_accessions(tmp_path / "list.csv", SheetOptions()) == ["007", "A8"]
 
 
-def test_sheet_without_an_accession_column_is_not_taken_for_a_list(tmp_path):
-    (tmp_path / "list.csv").write_text("name;born\nDoe;1950\n")
+@pytest.mark.parametrize("text", ["name;born\nDoe;1950\n", "PatientID\n007\n"])
+def test_sheet_without_an_accession_column_is_not_taken_for_a_list(tmp_path, text):
+    (tmp_path / "list.csv").write_text(text)
     with pytest.raises(Refusal, match='no "accession" column'):
         read_accessions(tmp_path / "list.csv", SheetOptions())
