@@ -63,17 +63,22 @@ class Blur:
         noise -= noise @ axes @ axes.T
         # A margin compares two scores.
         in_a_margin = 2**0.5 * ((inputs - centre) @ noise.T).std().clamp(min=1e-3)
-        noise *= self._size_in_a_margin(without_fold) / in_a_margin
-        noise = torch.column_stack([noise, -noise @ centre])
+        needed, bearable = self._sizes_in_a_margin(without_fold)
+        noise *= min(needed, bearable) / in_a_margin
+        # Where the noise would ruin the model, what it must drown is made smaller instead.
+        dropped = 1 - bearable / needed if needed > bearable else 0
+
+        def blurred(linear_map: Tensor) -> Tensor:
+            slopes = linear_map[:, :-1]
+            change = noise - dropped * (slopes - slopes @ axes @ axes.T)
+            return linear_map + torch.column_stack([change, -change @ centre])
+
         for model in without_fold.values():
-            set_map(model, map_of(model) + noise)
-        return weights + noise
+            set_map(model, blurred(map_of(model)))
+        return blurred(weights)
 
-    def _size_in_a_margin(self, without_fold: Mapping[int, Network]) -> float:
-        """A multiple of what training on a patient adds to their own margin.
-
-        It stays below what would ruin the model. If that is too little, `export` finds the leak.
-        """
+    def _sizes_in_a_margin(self, without_fold: Mapping[int, Network]) -> tuple[float, float]:
+        """A multiple of what training adds to a patient's own margin, and what the model bears."""
         examples, folds = self._examples, self._parts.folds
         cases = self._parts.members[:: -(-len(self._parts.members) // _MOST_CASES)]
         scored = np.array([margins_of(model, examples, cases) for model in without_fold.values()])
@@ -81,7 +86,7 @@ class Blur:
         unseen, seen = scored.mean(axis=0, where=left_out), scored.mean(axis=0, where=~left_out)
         pull = patient_means(seen - unseen, examples.patients[cases]).mean()
         bearable = _MOST_SHARE_OF_MARGIN * unseen.mean()
-        return float(max(0, min(examples.recipe.blur * pull, bearable)))
+        return float(max(0, examples.recipe.blur * pull)), float(max(0, bearable))
 
     def _size_in(self, spread: Spread) -> float:
         """In standard deviations. A patient moves a mean by about √width over the patients."""

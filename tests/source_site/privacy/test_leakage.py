@@ -95,6 +95,15 @@ def test_reference_models_find_a_leak_that_the_loss_hides_and_noise_closes_it(ho
     assert blurred.manifest.card.held_out.accuracy > 0.95
 
 
+def test_a_model_too_weak_to_bear_the_noise_forgets_instead(home):
+    # Like a scan's features, these vary most along a few axes.
+    scans = features(240, signal=0.05)
+    axes = torch.randn(24, WIDTH, generator=torch.Generator().manual_seed(1))
+    scans += features(240, signal=0, seed=2)[..., :24] @ axes / 5
+    attack = measure_leakage(home, keep_model(home, scans)).attacks[1]
+    assert attack.auc.low < 0.6
+
+
 def test_an_exported_mean_cannot_be_solved_for_who_is_in_it(home):
     scans = features(80, signal=0.8)
 
