@@ -41,7 +41,8 @@ class Forecast:
         passes = unencoded_images if self.training_passes is None else self.training_passes
         work = passes * MULTIPLY_ADDS[self.backbone]
         if work >= _LEAST_WORK_TO_TIME:
-            note(f"Estimated time: {_spoken(work / _rate(self.hardware) / team.size())} or more.")
+            seconds = work / _rate(self.hardware) / team.size()
+            note(f"Estimated time: about {_spoken(seconds)}, plus decoding.")
 
 
 def images_in(case: Case) -> int:

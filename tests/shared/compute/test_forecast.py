@@ -29,7 +29,9 @@ def test_a_long_job_says_how_long_it_will_take(
 ):
     monkeypatch.setattr(forecast, "_rate", lambda _: 41e9)
     Forecast("resnet50", EXACT, training_passes).announce(unencoded)
-    assert capsys.readouterr().err == (f"Estimated time: {said} or more.\n" if said else "")
+    assert capsys.readouterr().err == (
+        f"Estimated time: about {said}, plus decoding.\n" if said else ""
+    )
 
 
 def test_a_study_costs_a_search_of_its_slices_at_every_step():
