@@ -5,6 +5,7 @@ A third of the main site's patients and half of the pre-training site's are kept
 
 import argparse
 import csv
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -14,16 +15,20 @@ from benchmarks.papers.comparison_cnn import pretrained_cnn
 from benchmarks.papers.encoded import Reader
 from benchmarks.papers.product import move_in
 from benchmarks.papers.results import Cell, Table, command
-from benchmarks.sites import Scan, labelled_copy, modality_of, scans_of
+from benchmarks.sites import Scan, labelled_copy, modality_of, scans_of, unlabelled_copy
 from shared.compute.hardware import Hardware
 from shared.compute.inference import read
+from shared.keys.keyring import pin
 from shared.metrics.arrays import numbered
 from shared.metrics.folds import patient_folds
 from shared.networks.network import Network
+from source_site.export import export
 from source_site.training import train
+from target_site.adaptation import adapt
 
 MODELS = ("capsules", "pretrained-capsules", "pretrained-cnn")
 POSITIVE = "covid"
+ADAPTED_TO = ("xray/a", "xray/b", "xray/d-shifted", "xray/adult")
 
 
 def divide(folder: Path, parts: int, seed: int) -> tuple[list[Scan], list[Scan]]:
@@ -59,16 +64,43 @@ def measure(model: str, epochs: int, options: argparse.Namespace) -> Cell:
             rows = reader.site(sites / name, modality).rows
             places = {case.id: index for index, case in enumerate(rows.cases)}
             scores = read(network, rows.each(places[it.file] for it in scans), hardware).scores
-            scored[name] = {
-                "labels": _kinds(sites, name, scans),
-                "patients": numbered([it.patient for it in scans]).tolist(),
-                "log_odds": (scores[:, 0] - scores[:, 1]).double().numpy().round(5).tolist(),
-            }
+            scored[name] = _test(sites, name, scans, scores.double().numpy())
     return {
         "device": str(hardware),
         "steps": len(losses),
         "epoch_losses": [round(float(it.mean()), 5) for it in np.array_split(losses, epochs)],
         "tests": scored,
+    }
+
+
+def measure_adapted(epochs: int, target: str, options: argparse.Namespace) -> Cell:
+    """The capsules that `measure` trained, through `export` and the default `adapt`."""
+    work, scans = (
+        options.work / f"capsules-{epochs}-{options.seed}",
+        scans_of(options.sites / target),
+    )
+    if target == options.pretraining:
+        scans = divide(options.sites / target, 2, options.seed)[1]
+    move_in("source", work / "source")
+    sent = export(out=work / "bundle.pt")
+    pin(move_in("target", work / "target"), sent.key_path, sent.bundle.signer)
+    blind = unlabelled_copy(options.sites / target, work / "blind", scans)
+    adapted = adapt(sent.path, blind, None, device=options.device, seed=options.seed)
+    shutil.rmtree(work / "target")
+    by_file = {it.file: it for it in scans}
+    scans = [by_file[case.id] for case in adapted.cases]
+    return {
+        "outcome": adapted.findings.outcome,
+        "unadapted": _test(options.sites, target, scans, adapted.source_log_probabilities),
+        "adapted": _test(options.sites, target, scans, adapted.log_probabilities),
+    }
+
+
+def _test(sites: Path, name: str, scans: list[Scan], scores: np.ndarray) -> Cell:
+    return {
+        "labels": _kinds(sites, name, scans),
+        "patients": numbered([it.patient for it in scans]).tolist(),
+        "log_odds": (scores[:, 0] - scores[:, 1]).round(5).tolist(),
     }
 
 
@@ -99,6 +131,7 @@ def main() -> None:
     parser.add_argument("--site", default="xray/c")
     parser.add_argument("--pretraining", default="xray/adult")
     parser.add_argument("--elsewhere", nargs="*", default=["xray/d-shifted"])
+    parser.add_argument("--adapt-to", nargs="*", default=ADAPTED_TO, metavar="SITE")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     data = {"site": options.site, "pretraining": options.pretraining, "seed": options.seed}
@@ -106,6 +139,12 @@ def main() -> None:
         ({"model": model, "epochs": epochs} | data, partial(measure, model, epochs, options))
         for epochs in options.epochs
         for model in options.models
+    )
+    Table("covid_caps_adapted", options).fill(
+        ({"epochs": epochs, "target": it} | data, partial(measure_adapted, epochs, it, options))
+        for epochs in options.epochs
+        for it in options.adapt_to
+        if "capsules" in options.models
     )
 
 

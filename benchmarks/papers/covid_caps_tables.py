@@ -60,6 +60,28 @@ def every_run(cells: list[Cell]) -> str:
     )
 
 
+def adapted(cells: list[Cell]) -> str:
+    def scores(test: Cell) -> str:
+        found = assessed(test).scores
+        rates = f"{100 * found.accuracy:.1f} / {100 * found.balanced_accuracy:.1f}"
+        return f"{rates} / {found.per_class[POSITIVE].auc:.3f}"
+
+    return table(
+        ["Site", "Epochs", "Unadapted", "Adapted", "Outcome", "Seconds"],
+        (
+            [
+                f"`{it['target']}`",
+                it["epochs"],
+                scores(it["unadapted"]),
+                scores(it["adapted"]),
+                it["outcome"],
+                round(it["seconds"]),
+            ]
+            for it in cells
+        ),
+    )
+
+
 def false_positives(cells: list[Cell]) -> str:
     tests = {run["model"]: run["tests"][run["site"]] for run in longest_runs(cells)}
     totals = Counter(next(iter(tests.values()))["labels"])

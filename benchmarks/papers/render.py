@@ -17,6 +17,7 @@ ROC = "images/covid-caps-roc.png"
 
 def tables(results: Path) -> dict[str, str]:
     adaptation, runs = load(results, "adaptation"), load(results, "covid_caps")
+    adapted = load(results, "covid_caps_adapted")
     methods = [*table3.METHODS]
     methods.insert(methods.index("default"), "default-unadapted")
 
@@ -34,6 +35,7 @@ def tables(results: Path) -> dict[str, str]:
         "whole": cp3net.whole(load(results, "whole")),
         "covid-caps": runs and capsules.headline(runs),
         "covid-caps-runs": runs and capsules.every_run(runs),
+        "covid-caps-adapted": adapted and capsules.adapted(adapted),
         "roc": runs and f"![ROC curves for COVID against the rest, at each site]({ROC})",
         "false-positives": runs and capsules.false_positives(runs),
     }

@@ -14,6 +14,7 @@ from shared.compute.hardware import Hardware
 from shared.compute.rows import Batch
 from shared.compute.shared_passes import can_share, trained_pass
 from shared.networks.backbone import Backbone
+from shared.networks.capsules import CapsuleNeck
 from shared.networks.network import Network
 
 _MOST_TELLING_SLICES = 3
@@ -45,7 +46,7 @@ def through(network: Network, rows: Tensor, hardware: Hardware) -> tuple[Tensor,
     if rows.dtype == torch.uint8:
         outputs = _backbone_outputs(network.backbone, outputs, hardware)
     # Only the routing of 11,236 capsules is large enough to gain from lower precision.
-    routed = network.spec.neck == "capsules"
+    routed = isinstance(network.neck, CapsuleNeck)
     with hardware.mixed_precision() if routed else nullcontext():
         features = network.neck(outputs.to(hardware.dtype if routed else torch.float32)).float()
     return outputs, features, network.head(features)

@@ -14,6 +14,7 @@ from shared.compute.loop import Diverged
 from shared.compute.rows import Rows
 from shared.networks.network import Network
 from target_site.adaptation.objective import Objective, Unlabelled
+from target_site.adaptation.routed import above_first_capsules
 from target_site.fit import Mix, SiteCheck, check_site
 from target_site.model import Model
 from target_site.recipes import TargetRecipe
@@ -65,8 +66,11 @@ def adapt_network(
     network = copy.deepcopy(source, shared)
     temperature = model.source_temperature if recipe.guarded else 1
     cases = Unlabelled(rows, indices, check.scale, by_source.of(torch.from_numpy(indices)))
+    trained = network
+    if network.spec.neck == "capsules" and recipe.labeller == "neighbours" and not rows.hold_pixels:
+        trained, cases = above_first_capsules(network, cases, hardware)
     try:
-        losses = Objective(network, cases, recipe, temperature, hardware, seed).run(checkpoint)
+        losses = Objective(trained, cases, recipe, temperature, hardware, seed).run(checkpoint)
     except Diverged:
         if not recipe.guarded:
             raise

@@ -26,6 +26,9 @@ from target_site.recipes import TargetRecipe
 Indices = NDArray[np.intp]
 Features = Callable[[Tensor], Tensor]
 
+_CAPSULES_RATE = 0.01
+"""At a linear neck's rate, routing snaps to the pseudo-labels and loses the cases' order."""
+
 
 @dataclass(frozen=True)
 class Unlabelled:
@@ -85,6 +88,7 @@ class Objective(nn.Module):
         if recipe.guarded:
             # A step then moves the calibrated scores as far, whatever the temperature.
             rate = schedule.rate * min(1, self._temperature) ** 2
+            rate *= _CAPSULES_RATE if self._network.spec.neck == "capsules" else 1
             schedule = schedule.model_copy(update={"rate": rate})
             schedule = schedule.for_inputs(self._network.spec.summary_width)
         if recipe.rotation:

@@ -4,8 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from shared.bundle.store import issue
+from shared.storage.home import Home
 from target_site.adaptation import adapt
+from target_site.prediction import predict
 from target_site.recipes import DEFAULT
+from tests.bundles import tiny_manifest
+from tests.computing import network_with
 from tests.target_site.results.hospital import rows_of, write_rows
 
 pytestmark = pytest.mark.usefixtures("site")
@@ -90,3 +95,21 @@ def test_a_label_that_the_bundle_does_not_know_is_refused(cli):
     write_rows("sheet.csv", [row | {"label": "tumour"} for row in rows_of("truth.csv")])
     done = cli("target-site", "adapt", "--model", "bundle.pt", "--labels", "sheet.csv")
     assert (done.returncode, "tumour" in done.stderr) == (1, True)
+
+
+def test_capsules_adapt_above_their_first_layer_and_answer_as_they_were_adapted(monkeypatch):
+    monkeypatch.setattr("target_site.adaptation.method.FEWEST_TO_ADAPT", 4)
+    for extra in sorted(Path("data").rglob("*.png"))[6:]:
+        extra.unlink()
+    network = network_with("covid-caps", "capsules")
+    manifest = tiny_manifest(network=network.spec)
+    Path("bundle.pt").write_bytes(issue(Home.of("target"), manifest, network.tensors()).content)
+    monkeypatch.setattr("target_site.fit.fit_objection", lambda *_: "")
+
+    result = adapted()
+    sent, now = network.tensors(), result.bundle.tensors
+    assert [it for it in sent if not np.array_equal(sent[it], now[it])] == ["neck.second.weight"]
+    answers = predict(Path("adapted.pt"), out=None).answers
+    assert np.allclose(
+        [it.log_probabilities for it in answers], result.log_probabilities, atol=1e-3
+    )
