@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from shared.bundle.local import ScannerCheck
+from shared.bundle.manifest import Manifest
 from shared.compute.inference import Reading
 from shared.compute.likeness import MOST_COMPARED, Spread, agreement, discord
 from shared.errors import WrongUsage
@@ -19,6 +20,8 @@ from target_site.model import Model
 FEWEST_TO_CHECK = 10
 DOMINANT_SHARE = 0.9
 
+_DOMINANT_FINDING_OF_CAPSULES = 0.75
+"""Stricter, since capsules cannot be tested on two halves of their evidence."""
 _MIX_TOLERANCE = 0.3
 _DISCORD_ALLOWANCE = 0.25
 _MENDABLE_DISCORD = 0.5
@@ -118,14 +121,16 @@ def check_site(
     return SiteCheck(tuple(checks), torch.stack(centres), scale, usable)
 
 
-def mix_objection(classes: Sequence[str], predicted: Tensor, mix: Mix) -> str:
+def mix_objection(manifest: Manifest, predicted: Tensor, mix: Mix) -> str:
     """A model that has learnt the wrong thing tends to give one answer to everyone."""
+    classes, network = manifest.classes, manifest.network
     shares = (predicted.bincount(minlength=len(classes)) / len(predicted)).tolist()
     chance = len(predicted) ** -0.5
     for name, share, expected in zip(classes, shares, mix or [None] * len(classes), strict=True):
         said = f'it calls {share:.0%} of the scans "{name}"'
         if expected is None:
-            if share >= DOMINANT_SHARE:
+            strict = network.neck == "capsules" and classes.index(name) != network.normal_class
+            if share >= (_DOMINANT_FINDING_OF_CAPSULES if strict else DOMINANT_SHARE):
                 return f"{said}; if that is right for this site, say so with --expect"
             continue
         far_off = abs(share - expected) > max(_MIX_TOLERANCE, chance)
@@ -143,7 +148,7 @@ def fit_objection(
         return "the source had too few patients to say what its scans look like"
     if count < FEWEST_TO_CHECK:
         return f"there are too few scans to check: {count}, of {FEWEST_TO_CHECK} needed"
-    if objection := mix_objection(model.manifest.classes, predicted, mix):
+    if objection := mix_objection(model.manifest, predicted, mix):
         return objection
     # The signs below are about telling classes apart, so they need cases of more than one.
     minority = count - int(predicted.bincount().max())

@@ -10,10 +10,12 @@ from PIL import Image
 from shared.compute.likeness import discord
 from shared.errors import WrongUsage
 from shared.intake import take_in
+from shared.networks.catalogue import NetworkSpec
 from shared.storage.home import Home
 from target_site.adaptation import adapt
 from target_site.fit import mix_objection
 from target_site.prediction import predict
+from tests.bundles import tiny_manifest
 from tests.target_site.results.hospital import rows_of, write_rows
 
 pytestmark = pytest.mark.usefixtures("site")
@@ -158,4 +160,14 @@ def test_a_check_on_a_few_scans_does_not_vouch_for_many():
 
 
 def test_finding_none_of_the_expected_positives_is_a_misfit():
-    assert mix_objection(("covid", "normal"), torch.ones(1000, dtype=torch.long), (0.2, 0.8))
+    manifest = tiny_manifest(classes=("covid", "normal"))
+    assert mix_objection(manifest, torch.ones(1000, dtype=torch.long), (0.2, 0.8))
+
+
+def test_capsules_that_find_a_disease_in_four_scans_of_five_must_be_told_to_expect_it():
+    network = NetworkSpec(backbone="covid-caps", neck="capsules", normal_class=1)
+    manifest = tiny_manifest(classes=("covid", "normal"), network=network)
+    mostly_covid = torch.tensor([0, 0, 0, 0, 1] * 20)
+    assert "--expect" in mix_objection(manifest, mostly_covid, ())
+    assert not mix_objection(manifest, mostly_covid, (0.8, 0.2))
+    assert not mix_objection(manifest, 1 - mostly_covid, ())
