@@ -18,7 +18,6 @@ from benchmarks.timing import Bench, absolute, machine, parser_for, save
 _JOBS = "benchmarks.speed_jobs"
 _PREDICTED = 2000
 _SHOT_EPOCHS = 15
-_SHOT_IMAGES_ON_A_PROCESSOR = 256
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Rows:
 
     def shot(self) -> dict:
         on_gpu = self.device != "cpu"
-        site = self._images(None if on_gpu else _SHOT_IMAGES_ON_A_PROCESSOR)
+        site = self._images(None) if on_gpu else self.sites / "xray/b"
         epochs = _SHOT_EPOCHS if on_gpu else 1
         bundle = self._untrained("resnet50", "xray")
         command = "target-site", "adapt", "--model", bundle, "--data", site
