@@ -16,7 +16,7 @@ from shared.storage.files import write_file
 
 FORMAT_VERSION = 1
 
-_SLOWDOWN_PER_SECOND_OF_SAVING = 15
+_SLOWDOWN_PER_SECOND_OF_SAVING = 67
 
 
 @dataclass
