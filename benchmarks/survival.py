@@ -144,7 +144,7 @@ def main() -> None:
     parser = parser_for(__doc__, "survival")
     parser.add_argument("--kills", type=int, default=13, help="of each command")
     parser.add_argument("--images", type=int, default=60)
-    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=300)
     options = parser.parse_args()
     for library in _PRELOADED:
         import_module(library)
