@@ -32,10 +32,11 @@ def encode_hastily(
     digests: Sequence[str],
 ) -> Iterator[Encoded | Failure]:
     """Like `Encoder.encode`, for a model that answers with its best score and no threshold."""
+    usual = Encoder(network.backbone, preprocessing, hardware, cache)
     if not has_rough_form(network.backbone, hardware):
-        yield from Encoder(network.backbone, preprocessing, hardware, cache).encode(cases, digests)
+        yield from usual.encode(cases, digests)
         return
-    rough = Encoder(network.backbone, preprocessing, hardware, cache).in_integers()
+    rough = usual.in_integers()
     # Even bfloat16 would turn some of the closest calls.
     exact = Encoder(
         network.backbone, preprocessing, Hardware(hardware.device, torch.float32), cache
